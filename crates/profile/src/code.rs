@@ -1,0 +1,189 @@
+//! What ran: modules, source files, functions and frames.
+//!
+//! These types are stored as they are declared. See [`crate::recording`] before changing one.
+
+use bitflags::bitflags;
+use serde::{Deserialize, Serialize};
+
+use crate::{FileId, FunctionId, ModuleId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Layer {
+    Python,
+    Cython,
+    Native,
+    Numba,
+    PyPyJit,
+    /// Code from any other just-in-time compiler.
+    Jit,
+    Interpreter,
+    Kernel,
+    /// Time whose code is not known, or that ran no code.
+    Other,
+}
+
+impl Layer {
+    pub const ALL: [Layer; 9] = [
+        Self::Python,
+        Self::Cython,
+        Self::Native,
+        Self::Numba,
+        Self::PyPyJit,
+        Self::Jit,
+        Self::Interpreter,
+        Self::Kernel,
+        Self::Other,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Python => "Python",
+            Self::Cython => "Cython",
+            Self::Native => "native",
+            Self::Numba => "Numba",
+            Self::PyPyJit => "PyPy JIT",
+            Self::Jit => "JIT",
+            Self::Interpreter => "interpreter",
+            Self::Kernel => "kernel",
+            Self::Other => "other",
+        }
+    }
+}
+
+/// An executable, a shared library or a piece of generated code.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Module {
+    pub path: String,
+    pub build_id: Vec<u8>,
+    pub flags: ModuleFlags,
+}
+
+bitflags! {
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+    pub struct ModuleFlags: u32 {
+        /// It has a full symbol table, and not only exported names.
+        const SYMBOLS = 1;
+        const LINES = 1 << 1;
+        const UNWIND_TABLES = 1 << 2;
+        /// The C library, the loader and their kin, which every program has.
+        const SYSTEM = 1 << 3;
+    }
+}
+
+impl Module {
+    pub fn name(&self) -> &str {
+        base_name(&self.path)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SourceFile {
+    /// Bytes that are not UTF-8 are written as `\xNN`.
+    pub path: String,
+    pub source: Source,
+}
+
+impl SourceFile {
+    pub fn name(&self) -> &str {
+        base_name(&self.path)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Source {
+    /// The file's bytes, in its own encoding.
+    Bytes(Vec<u8>),
+    /// Why there is no text, as a phrase: "the file was not found".
+    Unavailable(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Function {
+    /// As the author wrote it: `Vector.norm`, `physics::integrate<20011>`.
+    pub name: String,
+    /// With parameters and every template argument, where that says more than `name`.
+    pub full_name: Option<String>,
+    pub layer: Layer,
+    pub module: Option<ModuleId>,
+    /// Where it is defined.
+    pub file: Option<FileId>,
+    /// Its first line, or 0.
+    pub line: u32,
+    pub flags: FunctionFlags,
+}
+
+bitflags! {
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+    pub struct FunctionFlags: u32 {
+        /// A bracketed [state](crate::state), not code.
+        const STATE = 1;
+        /// The name is only a place, `module+0xSTART`.
+        const UNNAMED = 1 << 1;
+        /// The name was recovered from a stripped module's data.
+        const INFERRED = 1 << 2;
+        /// A wrapper or dispatcher that only passes a call on. Default views show it only at the leaf.
+        const GLUE = 1 << 3;
+    }
+}
+
+impl Function {
+    pub fn new(name: impl Into<String>, layer: Layer) -> Self {
+        let flags = FunctionFlags::empty();
+        Self { name: name.into(), full_name: None, layer, module: None, file: None, line: 0, flags }
+    }
+
+    pub fn is_state(&self) -> bool {
+        self.flags.contains(FunctionFlags::STATE)
+    }
+}
+
+/// A function at one of its lines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Frame {
+    pub function: FunctionId,
+    pub file: Option<FileId>,
+    /// Counted from 1; 0 is unknown.
+    pub line: u32,
+    pub flags: FrameFlags,
+}
+
+bitflags! {
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+    pub struct FrameFlags: u32 {
+        const INLINED = 1;
+        /// The runtime does not keep its position current here.
+        const APPROXIMATE_LINE = 1 << 1;
+        /// Python code that ran as machine code.
+        const COMPILED = 1 << 2;
+    }
+}
+
+impl Frame {
+    /// A frame with no place in any source.
+    pub fn of(function: FunctionId) -> Self {
+        Self { function, file: None, line: 0, flags: FrameFlags::empty() }
+    }
+}
+
+/// The instructions of one hot function.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MachineCode {
+    pub function: FunctionId,
+    pub module: ModuleId,
+    /// As in [`Sample::address`](crate::Sample::address).
+    pub address: u64,
+    pub bytes: Vec<u8>,
+    /// Ascending. Each entry holds until the next.
+    pub lines: Vec<CodeLine>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CodeLine {
+    pub offset: u32,
+    pub file: Option<FileId>,
+    pub line: u32,
+}
+
+fn base_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}

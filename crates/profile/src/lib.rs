@@ -1,0 +1,22 @@
+//! The profile model and the file that stores it.
+//!
+//! A [`Profile`] is a set of interned tables and a list of weighted samples. A [`Builder`] makes one, [`recording`]
+//! writes and reads it, and every view is again a `Profile`, so that all outputs agree on the totals.
+
+#![forbid(unsafe_code)]
+
+mod builder;
+mod code;
+mod fold;
+mod model;
+pub mod recording;
+mod run;
+pub mod state;
+mod table;
+
+pub use builder::Builder;
+pub use code::*;
+pub use fold::fold_plumbing;
+pub use model::*;
+pub use run::*;
+pub use table::*;

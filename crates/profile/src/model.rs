@@ -1,0 +1,95 @@
+//! The profile: tables, the tree of stacks, and samples.
+
+use serde::{Deserialize, Serialize};
+
+use crate::*;
+
+/// Every id in a profile names a row of its table. Rows may be unused, after a filter for instance.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Profile {
+    pub runs: Table<RunId, Run>,
+    pub processes: Table<ProcessId, Process>,
+    pub threads: Table<ThreadId, Thread>,
+    pub modules: Table<ModuleId, Module>,
+    pub files: Table<FileId, SourceFile>,
+    pub functions: Table<FunctionId, Function>,
+    pub frames: Table<FrameId, Frame>,
+    pub stacks: Table<StackId, Stack>,
+    /// In order of time within each thread.
+    pub samples: Vec<Sample>,
+    pub marks: Vec<Mark>,
+    pub machine_code: Vec<MachineCode>,
+}
+
+/// A node of the call tree. A parent's id is lower than its children's, so one pass in either direction visits
+/// the tree without recursion, however deep it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Stack {
+    pub parent: Option<StackId>,
+    pub frame: FrameId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sample {
+    pub time_ns: u64,
+    pub weight_ns: u64,
+    /// A byte of the instruction that was running, as the innermost native frame's module states it; or 0.
+    pub address: u64,
+    pub thread: ThreadId,
+    pub stack: StackId,
+    /// How many samples this stands for: 1, unless they were read as totals. Lost time has 0.
+    pub count: u32,
+    pub activity: Activity,
+}
+
+/// What the thread was doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Activity {
+    User,
+    Kernel,
+    /// On the CPU, but not sampled.
+    Lost,
+    OffCpu,
+}
+
+impl Profile {
+    /// The frames of a stack, leaf first.
+    pub fn frames_up(&self, stack: StackId) -> impl Iterator<Item = FrameId> + '_ {
+        std::iter::successors(Some(stack), |&stack| self.stacks[stack].parent).map(|stack| self.stacks[stack].frame)
+    }
+
+    /// The frames of a stack, root first.
+    pub fn frames_down(&self, stack: StackId) -> Vec<FrameId> {
+        let mut frames: Vec<_> = self.frames_up(stack).collect();
+        frames.reverse();
+        frames
+    }
+
+    pub fn function_of(&self, frame: FrameId) -> &Function {
+        &self.functions[self.frames[frame].function]
+    }
+
+    pub fn total_ns(&self) -> u64 {
+        self.samples.iter().map(|sample| sample.weight_ns).sum()
+    }
+
+    /// For each stack, the weight of the samples that end there.
+    pub fn self_ns(&self) -> Table<StackId, u64> {
+        let mut weights = self.stacks.map(|_| 0);
+        for sample in &self.samples {
+            weights[sample.stack] += sample.weight_ns;
+        }
+        weights
+    }
+
+    /// For each stack, the weight of the samples that end there or below.
+    pub fn inclusive_ns(&self) -> Table<StackId, u64> {
+        let mut weights = self.self_ns();
+        for (id, stack) in self.stacks.iter().rev() {
+            if let Some(parent) = stack.parent {
+                weights[parent] += weights[id];
+            }
+        }
+        weights
+    }
+}

@@ -1,0 +1,16 @@
+//! The recording file: a header, then checked and compressed chunks of tagged records.
+//!
+//! `docs/recording-format.md` describes the bytes. Released records never change: a feature that stores something
+//! new adds a [record kind](record::Kind), or a variant at the end of an enum together with a new [`VERSION`].
+
+mod chunk;
+mod read;
+mod record;
+mod write;
+
+pub use read::{Detail, ReadError, Reader};
+pub use write::Writer;
+
+pub const MAGIC: [u8; 8] = *b"CSPROF\r\n";
+pub const VERSION: u32 = 1;
+pub const EXTENSION: &str = "csprof";

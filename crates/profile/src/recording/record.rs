@@ -1,0 +1,90 @@
+//! Records: a kind, a length, and a value in postcard's encoding.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Activity, Sample, StackId, ThreadId};
+
+/// Rows of a table get their ids in the order in which they appear.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Kind {
+    /// The last one holds.
+    Run,
+    Process,
+    Thread,
+    ThreadName,
+    Module,
+    File,
+    Function,
+    Frame,
+    Stacks,
+    Samples,
+    Mark,
+    MachineCode,
+    /// Added by a later release, which kept the file readable without it.
+    #[serde(other)]
+    Unknown,
+}
+
+/// A new stack: how many ids before it its parent is (0 for a root), and its frame.
+pub type StackRow = (u32, u32);
+
+/// Samples by column, where like values compress well. Times are in microseconds since the previous sample.
+#[derive(Default, Serialize, Deserialize)]
+pub struct SampleColumns {
+    time_steps_us: Vec<i64>,
+    weights_ns: Vec<u64>,
+    addresses: Vec<u64>,
+    threads: Vec<ThreadId>,
+    stacks: Vec<StackId>,
+    counts: Vec<u32>,
+    activities: Vec<Activity>,
+}
+
+impl SampleColumns {
+    pub fn new(samples: &[Sample]) -> Self {
+        let mut columns = Self::default();
+        let mut previous_us = 0;
+        for sample in samples {
+            let time_us = (sample.time_ns / 1000) as i64;
+            columns.time_steps_us.push(time_us - previous_us);
+            previous_us = time_us;
+            columns.weights_ns.push(sample.weight_ns);
+            columns.addresses.push(sample.address);
+            columns.threads.push(sample.thread);
+            columns.stacks.push(sample.stack);
+            columns.counts.push(sample.count);
+            columns.activities.push(sample.activity);
+        }
+        columns
+    }
+
+    /// Each sample, or `None` for one that lacks a column.
+    pub fn samples(&self) -> impl Iterator<Item = Option<Sample>> + '_ {
+        let mut time_us = 0i64;
+        self.time_steps_us.iter().enumerate().map(move |(row, &step)| {
+            time_us = time_us.checked_add(step)?;
+            Some(Sample {
+                time_ns: u64::try_from(time_us.checked_mul(1000)?).ok()?,
+                weight_ns: *self.weights_ns.get(row)?,
+                address: *self.addresses.get(row)?,
+                thread: *self.threads.get(row)?,
+                stack: *self.stacks.get(row)?,
+                count: *self.counts.get(row)?,
+                activity: *self.activities.get(row)?,
+            })
+        })
+    }
+}
+
+pub fn append(records: &mut Vec<u8>, kind: Kind, value: &impl Serialize) -> postcard::Result<()> {
+    let value = postcard::to_stdvec(value)?;
+    records.extend(postcard::to_stdvec(&(kind, value.len()))?);
+    records.extend(value);
+    Ok(())
+}
+
+/// The first record's kind and value, and the records after it.
+pub fn split(records: &[u8]) -> Option<(Kind, &[u8], &[u8])> {
+    let ((kind, value), rest) = postcard::take_from_bytes(records).ok()?;
+    Some((kind, value, rest))
+}

@@ -1,0 +1,22 @@
+//! The bracketed frames that stand for a state, or for something that is not known.
+
+use crate::{Function, FunctionFlags, Layer};
+
+pub const KERNEL: &str = "[kernel]";
+/// Frames are missing here. The next frame is a state that says why.
+pub const UNWIND_FAILED: &str = "[unwind failed]";
+/// The middle of a very deep stack was left out here.
+pub const TRUNCATED: &str = "[truncated]";
+/// Time that was spent but not sampled.
+pub const LOST: &str = "[lost]";
+
+/// The function of a state frame. `name` includes the brackets.
+pub fn function(name: &str) -> Function {
+    let layer = if name == KERNEL { Layer::Kernel } else { Layer::Other };
+    Function { flags: FunctionFlags::STATE, ..Function::new(name, layer) }
+}
+
+/// Whether a stack with this function in it lacks frames.
+pub fn is_gap(function: &Function) -> bool {
+    function.is_state() && [UNWIND_FAILED, TRUNCATED, LOST].contains(&function.name.as_str())
+}

@@ -1,0 +1,40 @@
+//! Folded stacks: `outer (file:line);inner (module) MICROSECONDS`, root first, one stack a line.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use profile::{Frame, Profile};
+
+pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let labels = profile.frames.map(|frame| label(profile, frame));
+    let mut rows = BTreeMap::<Vec<&str>, u64>::new();
+    for (stack, &weight_ns) in profile.self_ns().iter().filter(|&(_, &weight_ns)| weight_ns > 0) {
+        let frames = profile.frames_down(stack).into_iter().map(|frame| labels[frame].as_str());
+        *rows.entry(frames.collect()).or_default() += weight_ns;
+    }
+    // Rounding the running total keeps the sum of the rows exact.
+    let (mut total_ns, mut written_us) = (0, 0);
+    for (frames, weight_ns) in rows {
+        total_ns += weight_ns;
+        let weight_us = (total_ns + 500) / 1000 - written_us;
+        written_us += weight_us;
+        writeln!(out, "{} {weight_us}", frames.join(";"))?;
+    }
+    Ok(())
+}
+
+fn label(profile: &Profile, frame: &Frame) -> String {
+    let function = &profile.functions[frame.function];
+    let place = match (frame.file.map(|file| &profile.files[file].path), function.module) {
+        (Some(path), _) if frame.line > 0 => Some(format!("{path}:{}", frame.line)),
+        (_, Some(module)) => Some(profile.modules[module].name().to_owned()),
+        (path, None) => path.cloned(),
+    };
+    // Readers take the last pair of parentheses for the place.
+    let label = match place {
+        Some(place) => format!("{} ({})", function.name, place.replace('(', "[").replace(')', "]")),
+        None => function.name.clone(),
+    };
+    // The format has no escapes, so its separators give way to look-alikes.
+    label.replace(';', ",").replace(|c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'), " ")
+}

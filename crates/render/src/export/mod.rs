@@ -1,0 +1,3 @@
+//! Formats that other tools read, one module each.
+
+pub mod folded;

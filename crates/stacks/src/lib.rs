@@ -1,0 +1,3 @@
+//! From raw samples to named stacks: unwinding, symbols, and the merge with each runtime's frames.
+
+#![forbid(unsafe_code)]
