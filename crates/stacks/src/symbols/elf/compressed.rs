@@ -1,0 +1,52 @@
+//! Sections that are stored compressed.
+
+use std::io::Read;
+
+use object::LittleEndian as LE;
+use object::elf;
+use object::read::elf::{CompressionHeader, SectionHeader};
+
+use super::Elf;
+
+impl Elf {
+    /// The contents of a `.debug_*` section. Each call decompresses it again, and keeps the result for good.
+    pub fn debug_section(&self, name: &str) -> Option<&'static [u8]> {
+        let Some(section) = self.section(name) else {
+            let stored = self.section_bytes(&name.replacen('.', ".z", 1))?.strip_prefix(b"ZLIB")?;
+            let (size, stream) = stored.split_first_chunk()?;
+            return inflate(stream, u64::from_be_bytes(*size));
+        };
+        let stored = section.data(LE, self.bytes).ok()?;
+        let Some((header, ..)) = section.compression(LE, self.bytes).ok()? else { return Some(stored) };
+        let (stream, size) = (stored.get(size_of_val(header)..)?, header.ch_size(LE));
+        match header.ch_type(LE) {
+            elf::ELFCOMPRESS_ZLIB => inflate(stream, size),
+            elf::ELFCOMPRESS_ZSTD => {
+                let mut bytes = reserve(size)?;
+                zstd::Decoder::with_buffer(stream).ok()?.take(size).read_to_end(&mut bytes).ok()?;
+                Some(bytes.leak())
+            }
+            _ => None,
+        }
+    }
+
+    /// The small ELF file of symbols that Fedora and its kin leave in stripped files.
+    pub fn mini_debug_info(&self) -> Option<Elf> {
+        let mut bytes = Vec::new();
+        lzma_rs::xz_decompress(&mut self.section_bytes(".gnu_debugdata")?, &mut bytes).ok()?;
+        Some(Elf::parse(bytes.leak()))
+    }
+}
+
+fn inflate(stream: &[u8], size: u64) -> Option<&'static [u8]> {
+    // Deflate cannot do better than 1032 to 1, so a larger size is damage.
+    let mut bytes = reserve(size.min(stream.len() as u64 * 1032))?;
+    flate2::Decompress::new(true).decompress_vec(stream, &mut bytes, flate2::FlushDecompress::Finish).ok()?;
+    Some(bytes.leak())
+}
+
+fn reserve(size: u64) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(size as usize).ok()?;
+    Some(bytes)
+}
