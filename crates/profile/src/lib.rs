@@ -5,18 +5,25 @@
 
 #![forbid(unsafe_code)]
 
+mod aggregate;
 mod builder;
 mod code;
 mod fold;
 mod model;
+pub mod origin;
+mod outline;
 pub mod recording;
 mod run;
 pub mod state;
 mod table;
+mod weight;
 
+pub use aggregate::{Call, CallTree};
 pub use builder::Builder;
 pub use code::*;
 pub use fold::fold_plumbing;
 pub use model::*;
+pub use outline::{Branch, Direction};
 pub use run::*;
 pub use table::*;
+pub use weight::{CONFIDENCE, Cost, Weight};

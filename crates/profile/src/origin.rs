@@ -1,0 +1,46 @@
+//! Telling the user's own code from installed code, by where it lives.
+
+use crate::*;
+
+const PACKAGE_FOLDERS: [&str; 2] = ["/site-packages/", "/dist-packages/"];
+const SYSTEM_PREFIXES: [&str; 7] =
+    ["<frozen ", "<builtin>", "/usr/lib/", "/usr/lib64/", "/usr/include/", "/usr/local/include/", "/rustc/"];
+const TOOLCHAIN_FOLDERS: [&str; 5] =
+    ["/include/c++/", "/include/python", "/lib/gcc/", "/.cargo/registry/", "/lib/rustlib/"];
+
+/// The path from which Python imports an installed file: `numpy/linalg/_linalg.py`, `json/decoder.py`.
+pub fn import_path(path: &str) -> Option<&str> {
+    let in_package = PACKAGE_FOLDERS.iter().find_map(|folder| Some(path.rsplit_once(folder)?.1));
+    in_package.or_else(|| {
+        ["/lib/python", "/lib64/python", "/lib/pypy", "/lib-python/"].iter().find_map(|folder| {
+            let (version, rest) = path.rsplit_once(folder)?.1.split_once('/')?;
+            version.starts_with(|first: char| first.is_ascii_digit()).then_some(rest)
+        })
+    })
+}
+
+/// Whether a source file or module belongs to an installed package, the standard library or a toolchain.
+pub fn is_installed(path: &str) -> bool {
+    import_path(path).is_some()
+        || SYSTEM_PREFIXES.iter().any(|prefix| path.starts_with(prefix))
+        || TOOLCHAIN_FOLDERS.iter().any(|folder| path.contains(folder))
+}
+
+impl Profile {
+    /// Whether this frame is in code that the user wrote, rather than in a library, the runtime or a state.
+    pub fn is_users(&self, frame: &Frame) -> bool {
+        let function = &self.functions[frame.function];
+        let module = function.module.map(|module| &self.modules[module]);
+        let file = frame.file.or(function.file).map(|file| &self.files[file]);
+        if function.is_state()
+            || function.layer == Layer::Interpreter
+            || module.is_some_and(|module| module.flags.contains(ModuleFlags::SYSTEM))
+            || file.is_some_and(|file| is_installed(&file.path))
+        {
+            return false;
+        }
+        // An installed extension whose sources are at hand was built here. A wheel's sources are not.
+        file.is_some_and(|file| matches!(file.source, Source::Bytes(_)))
+            || module.map_or(file.is_some(), |module| !is_installed(&module.path))
+    }
+}
