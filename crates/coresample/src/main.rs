@@ -4,6 +4,7 @@
 
 mod commands;
 mod input;
+mod terminal;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

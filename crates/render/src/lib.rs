@@ -3,3 +3,10 @@
 #![forbid(unsafe_code)]
 
 pub mod export;
+pub mod figures;
+pub mod labels;
+pub mod report;
+pub mod source;
+pub mod summary;
+pub mod terminal;
+pub mod trust;

@@ -1,6 +1,7 @@
 //! One module for each subcommand.
 
 mod export;
+mod report;
 
 use std::process::ExitCode;
 
@@ -8,6 +9,8 @@ use anyhow::Result;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Show where the time went, as a table, a tree or a call graph
+    Report(report::Report),
     /// Write a recording in another tool's format
     Export(export::Export),
 }
@@ -15,6 +18,7 @@ pub enum Command {
 impl Command {
     pub fn execute(self) -> Result<ExitCode> {
         match self {
+            Self::Report(command) => command.execute(),
             Self::Export(command) => command.execute(),
         }
     }

@@ -1,0 +1,108 @@
+//! `coresample report`
+
+use std::io::{self, BufWriter, Write};
+use std::num::NonZeroUsize;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use profile::Direction;
+use profile::recording::Detail;
+use render::report::{self, By, Options, Shape, Sort};
+
+use crate::input::Input;
+use crate::terminal;
+
+const ROWS: usize = 40;
+const CALL_GRAPH_FUNCTIONS: usize = 20;
+const CALLER_LEVELS: usize = 8;
+const TREE_SHARE: f64 = 0.005;
+
+#[derive(clap::Args)]
+pub struct Report {
+    /// What each row stands for [default: function]
+    #[arg(long, value_parser = named(By::NAMED), conflicts_with_all = ["tree", "bottom_up", "callgraph"])]
+    by: Option<By>,
+
+    /// Show the call tree, from the roots down
+    #[arg(long)]
+    tree: bool,
+
+    /// Show the call tree from the leaves up: who calls the hottest functions
+    #[arg(long)]
+    bottom_up: bool,
+
+    /// Show each function between its callers and its callees
+    #[arg(long, conflicts_with_all = ["tree", "bottom_up"])]
+    callgraph: bool,
+
+    /// Show the summary that `run` prints
+    #[arg(long, conflicts_with_all = ["by", "tree", "bottom_up", "callgraph"])]
+    summary: bool,
+
+    /// The time by which rows are ordered [default: self]
+    #[arg(long, value_parser = named(Sort::NAMED), conflicts_with_all = ["tree", "bottom_up"])]
+    sort: Option<Sort>,
+
+    /// Show at most this many rows [default: 40, or 20 in a call graph]
+    #[arg(short = 'n', long, value_name = "ROWS", conflicts_with_all = ["tree", "bottom_up"])]
+    limit: Option<NonZeroUsize>,
+
+    /// Leave out rows with less of the time [default: 0.5 in trees and call graphs]
+    #[arg(long, value_name = "PERCENT", value_parser = share)]
+    min_percent: Option<f64>,
+
+    /// Show at most this many levels of a tree [default: all, or 8 from the leaves up]
+    #[arg(long, value_name = "LEVELS")]
+    depth: Option<NonZeroUsize>,
+
+    /// Show every row
+    #[arg(long)]
+    all: bool,
+
+    #[command(flatten)]
+    input: Input,
+}
+
+impl Report {
+    pub fn execute(self) -> Result<ExitCode> {
+        let profile = self.input.load(Detail::Totals)?;
+        let (style, mut out) = (terminal::for_stdout(), BufWriter::new(io::stdout().lock()));
+        if self.summary {
+            render::summary::write(&profile, &style, &mut out)?;
+        } else {
+            report::write(&profile, &self.options(), &style, &mut out)?;
+        }
+        out.flush()?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn options(&self) -> Options {
+        let (shape, least_share, limit, depth) = match self {
+            Self { bottom_up: true, .. } => (Shape::Tree(Direction::BottomUp), TREE_SHARE, None, Some(CALLER_LEVELS)),
+            Self { tree: true, .. } => (Shape::Tree(Direction::TopDown), TREE_SHARE, None, None),
+            Self { callgraph: true, .. } => (Shape::CallGraph, TREE_SHARE, Some(CALL_GRAPH_FUNCTIONS), None),
+            _ => (Shape::Flat, 0.0, Some(ROWS), None),
+        };
+        let is_pruned = !self.all;
+        Options {
+            shape,
+            by: self.by.unwrap_or_default(),
+            sort: self.sort.unwrap_or_default(),
+            least_share: self.min_percent.unwrap_or(if is_pruned { least_share } else { 0.0 }),
+            limit: self.limit.map(usize::from).or(limit.filter(|_| is_pruned)),
+            depth: self.depth.map(usize::from).or(depth.filter(|_| is_pruned)),
+        }
+    }
+}
+
+fn named<T: Copy + Send + Sync>(values: &'static [(&'static str, T)]) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(values.iter().map(|&(name, _)| name))
+        .try_map(|given| values.iter().find(|(name, _)| *name == given).map(|&(_, value)| value).ok_or("unknown value"))
+}
+
+/// A percentage, with or without its sign, as a share from 0 to 1.
+pub fn share(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim_end_matches('%').parse().ok().filter(|percent| (0.0..=100.0).contains(percent));
+    percent.map(|percent: f64| percent / 100.0).ok_or("give a percentage from 0 to 100")
+}

@@ -1,0 +1,91 @@
+//! Short, unambiguous names for files, places, threads and processes.
+
+use profile::{FileId, Frame, FunctionId, ProcessId, Profile, Table, ThreadId, origin};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// A source line, or a function where no line is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Place {
+    Line(FileId, u32),
+    Function(FunctionId),
+}
+
+impl Place {
+    pub fn of(frame: &Frame) -> Self {
+        match frame.file {
+            Some(file) if frame.line > 0 => Self::Line(file, frame.line),
+            _ => Self::Function(frame.function),
+        }
+    }
+}
+
+pub struct Labels<'a> {
+    profile: &'a Profile,
+    files: Table<FileId, &'a str>,
+}
+
+impl<'a> Labels<'a> {
+    pub fn new(profile: &'a Profile) -> Self {
+        let paths: FxHashSet<&str> = profile.files.rows().iter().map(|file| file.path.as_str()).collect();
+        let mut sharers = FxHashMap::<&str, usize>::default();
+        paths.into_iter().flat_map(endings).for_each(|ending| *sharers.entry(ending).or_default() += 1);
+        let directory = profile.runs.rows().first().map_or("", |run| &run.directory);
+        let shorten = |path: &'a str| {
+            let relative = || path.strip_prefix(directory).filter(|_| !directory.is_empty())?.strip_prefix('/');
+            let unique = || endings(path).find(|ending| sharers[ending] == 1 && !ending.starts_with("__"));
+            origin::import_path(path).or_else(relative).or_else(unique).unwrap_or(path)
+        };
+        Self { profile, files: profile.files.rows().iter().map(|file| shorten(&file.path)).collect() }
+    }
+
+    /// As Python imports it, or from the folder of the run, or else as much of its end as tells it from the others.
+    pub fn file(&self, file: FileId) -> &'a str {
+        self.files[file]
+    }
+
+    pub fn line(&self, file: FileId, line: u32) -> String {
+        if line == 0 { self.file(file).into() } else { format!("{}:{line}", self.file(file)) }
+    }
+
+    /// Where a function is defined, or else its module.
+    pub fn home(&self, function: FunctionId) -> String {
+        let function = &self.profile.functions[function];
+        match (function.file, function.module) {
+            (Some(file), _) => self.line(file, function.line),
+            (None, Some(module)) => self.profile.modules[module].name().into(),
+            (None, None) => String::new(),
+        }
+    }
+
+    pub fn place(&self, place: Place) -> String {
+        match place {
+            Place::Line(file, line) => self.line(file, line),
+            Place::Function(function) => self.home(function),
+        }
+    }
+
+    pub fn thread(&self, thread: ThreadId) -> &'a str {
+        let name = &self.profile.threads[thread].name;
+        if name.is_empty() { "(unnamed)" } else { name }
+    }
+
+    pub fn process(&self, process: ProcessId) -> String {
+        let process = &self.profile.processes[process];
+        if process.command.is_empty() { process.executable.clone() } else { command(&process.command) }
+    }
+}
+
+/// A command line, with its program's folder left out.
+pub fn command(words: &[String]) -> String {
+    let program = words.first().and_then(|path| path.rsplit('/').next());
+    let quoted = |word: &str| match word.is_empty() || word.contains(char::is_whitespace) {
+        true => format!("'{word}'"),
+        false => word.to_owned(),
+    };
+    program.into_iter().chain(words.iter().skip(1).map(String::as_str)).map(quoted).collect::<Vec<_>>().join(" ")
+}
+
+/// `c`, `b/c` and `a/b/c`, for `a/b/c`.
+fn endings(path: &str) -> impl Iterator<Item = &str> {
+    path.rmatch_indices('/').map(|(slash, _)| &path[slash + 1..]).chain([path])
+}

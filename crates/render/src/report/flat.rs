@@ -1,0 +1,128 @@
+//! One row for each function, line, module, layer, thread or process.
+
+use std::io::{self, Write};
+
+use profile::{CallTree, Cost, ProcessId, Profile};
+use rustc_hash::FxHashMap;
+
+use super::rows::{Subject, rows};
+use super::{By, Options};
+use crate::figures::{counted, percent};
+use crate::labels::{Labels, Place};
+use crate::source::Sources;
+use crate::terminal::cells::{self, Split};
+use crate::terminal::{Column, Grid, Paint, Style, Text};
+
+pub fn write(tree: &CallTree, options: &Options, style: &Style, out: &mut dyn Write) -> io::Result<()> {
+    let profile = tree.profile;
+    let mut rows = rows(tree, options);
+    let rest = rows.split_off(options.shown(rows.iter().map(|(_, cost)| cost), tree.whole));
+    let has_total = !matches!(options.by, By::Thread | By::Process);
+    let describer = Describer {
+        profile,
+        labels: Labels::new(profile),
+        sources: Sources::new(profile),
+        splits: if has_total { FxHashMap::default() } else { splits(profile) },
+        by: options.by,
+    };
+
+    let time = if has_total { Column::figure("Time").optional() } else { Column::figure("Time") };
+    let figures = [Column::figure(if has_total { "Self     " } else { "Share     " }), time];
+    let mut grid = Grid::new(figures.into_iter().chain([Column::figure("Total     ")]).chain(columns(options.by)));
+    for (subject, Cost { own, total }) in rows {
+        let total = if has_total { cells::share(total, tree.whole) } else { Text::default() };
+        let figures = [cells::share(own, tree.whole), cells::time(own), total];
+        grid.row(figures.into_iter().chain(describer.cells(subject)));
+    }
+    if !rest.is_empty() {
+        let share = percent(rest.iter().map(|(_, cost)| cost.own).sum::<profile::Weight>().share_of(tree.whole));
+        let rows = counted(rest.len() as u64, "more row");
+        grid.across(Text::faint(format!("{share:>5} in {rows}; --all shows them")));
+    }
+    grid.write(style, out)
+}
+
+fn columns(by: By) -> Vec<Column> {
+    let (layer, layers) = (Column::text("Layer").optional(), Column::text("Layers").optional());
+    let (pid, host, rank) = (Column::figure("PID"), Column::text("Host"), Column::figure("Rank"));
+    match by {
+        By::Function => vec![layer, Column::text("Function"), Column::path("Where")],
+        By::Line => vec![Column::path("Line"), Column::text("Function").optional(), Column::text("Source")],
+        By::Module => vec![Column::path("Module"), Column::path("Folder").optional()],
+        By::Layer => vec![Column::text("Layer")],
+        By::Thread => vec![host, rank, pid, Column::figure("TID"), Column::text("Thread"), layers],
+        By::Process => vec![host, rank, pid, Column::text("Command"), layers],
+    }
+}
+
+fn splits(profile: &Profile) -> FxHashMap<Subject, Split> {
+    let mut splits = FxHashMap::<Subject, Split>::default();
+    for sample in &profile.samples {
+        for subject in [Subject::Thread(sample.thread), Subject::Process(profile.threads[sample.thread].process)] {
+            splits.entry(subject).or_default().add(profile.leaf_layer(sample.stack), sample.weight_ns);
+        }
+    }
+    splits
+}
+
+struct Describer<'a> {
+    profile: &'a Profile,
+    labels: Labels<'a>,
+    sources: Sources<'a>,
+    splits: FxHashMap<Subject, Split>,
+    by: By,
+}
+
+impl Describer<'_> {
+    /// The cells under [`columns`].
+    fn cells(&self, subject: Subject) -> Vec<Text> {
+        let Self { profile, labels, .. } = self;
+        let layers = || self.splits.get(&subject).map(|split| split.words(3, 0.05)).unwrap_or_default();
+        let folder = |path: &str, name: &str| Text::faint(path.strip_suffix(name).unwrap_or(path));
+        match subject {
+            Subject::Function(id) if self.by == By::Module => vec![cells::name(&profile.functions[id])],
+            Subject::Function(id) => {
+                let function = &profile.functions[id];
+                vec![cells::layer(function.layer), cells::name(function), Text::faint(labels.home(id))]
+            }
+            Subject::Line(place, function) => {
+                let name = cells::name(&profile.functions[function]);
+                let text = match place {
+                    Place::Line(file, line) => self.sources.line(file, line),
+                    Place::Function(_) => None,
+                };
+                // Without text the name is all that tells rows apart, so it also takes the column that always stays.
+                let text = text.map_or_else(|| Text::faint("in ").then(name.clone()), |text| Text::plain(text.trim()));
+                vec![Text::plain(labels.place(place)), name, text]
+            }
+            Subject::Module(id) => {
+                let module = &profile.modules[id];
+                let member = profile.functions.rows().iter().find(|function| function.module == Some(id));
+                let paint = member.map_or(Paint::Plain, |function| Paint::Layer(function.layer));
+                vec![Text::new(module.name(), paint), folder(&module.path, module.name())]
+            }
+            Subject::File(id) => {
+                let name = Text::new(labels.file(id), Paint::Layer(profile::Layer::Python));
+                vec![name, folder(&profile.files[id].path, labels.file(id))]
+            }
+            Subject::Layer(layer) => vec![cells::layer(layer)],
+            Subject::Thread(id) => {
+                let thread = &profile.threads[id];
+                let own = [Text::plain(thread.tid.to_string()), Text::plain(labels.thread(id)), layers()];
+                self.whereabouts(thread.process).into_iter().chain(own).collect()
+            }
+            Subject::Process(id) => {
+                self.whereabouts(id).into_iter().chain([Text::plain(labels.process(id)), layers()]).collect()
+            }
+        }
+    }
+
+    /// Host, rank and pid. The host is given only if there are several.
+    fn whereabouts(&self, id: ProcessId) -> [Text; 3] {
+        let process = &self.profile.processes[id];
+        let run = &self.profile.runs[process.run];
+        let is_spread = self.profile.runs.rows().iter().any(|other| other.host != run.host);
+        let rank = process.rank.or(run.rank).map(|rank| rank.to_string()).unwrap_or_default();
+        [Text::plain(if is_spread { &run.host } else { "" }), Text::plain(rank), Text::plain(process.pid.to_string())]
+    }
+}

@@ -1,0 +1,108 @@
+//! `report`: self and total time as a table, a tree or a call graph.
+
+mod callgraph;
+mod flat;
+pub(crate) mod frame;
+mod rows;
+mod tree;
+
+use std::io::{self, Write};
+
+use profile::{Branch, CallTree, Cost, Direction, Profile, Weight};
+
+use crate::terminal::Style;
+use crate::trust;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum By {
+    #[default]
+    Function,
+    Line,
+    Module,
+    Layer,
+    Thread,
+    Process,
+}
+
+impl By {
+    pub const NAMED: &[(&str, Self)] = &[
+        ("function", Self::Function),
+        ("line", Self::Line),
+        ("module", Self::Module),
+        ("layer", Self::Layer),
+        ("thread", Self::Thread),
+        ("process", Self::Process),
+    ];
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Shape {
+    #[default]
+    Flat,
+    Tree(Direction),
+    CallGraph,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Sort {
+    #[default]
+    Own,
+    Total,
+}
+
+impl Sort {
+    pub const NAMED: &[(&str, Self)] = &[("self", Self::Own), ("total", Self::Total)];
+
+    fn key(self, cost: &Cost) -> (u64, u64) {
+        match self {
+            Self::Own => (cost.own.ns, cost.total.ns),
+            Self::Total => (cost.total.ns, cost.own.ns),
+        }
+    }
+}
+
+/// The default is a table of all functions.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    pub shape: Shape,
+    /// Trees and call graphs are always by function.
+    pub by: By,
+    pub sort: Sort,
+    /// Rows with a smaller share of the time, from 0 to 1, are left out.
+    pub least_share: f64,
+    /// The most rows of a table, or functions of a call graph.
+    pub limit: Option<usize>,
+    /// The most levels of a tree.
+    pub depth: Option<usize>,
+}
+
+impl Options {
+    fn least_ns(&self, whole: Weight) -> u64 {
+        (whole.ns as f64 * self.least_share).ceil() as u64
+    }
+
+    /// How many of these sorted rows to show.
+    fn shown<'a>(&self, costs: impl Iterator<Item = &'a Cost>, whole: Weight) -> usize {
+        let heavy = costs.take_while(|cost| self.sort.key(cost).0 >= self.least_ns(whole));
+        heavy.take(self.limit.unwrap_or(usize::MAX)).count()
+    }
+
+    fn outline(&self, tree: &CallTree, direction: Direction) -> Vec<Branch> {
+        tree.outline(direction, self.least_ns(tree.whole), self.depth.unwrap_or(usize::MAX))
+    }
+}
+
+pub fn write(profile: &Profile, options: &Options, style: &Style, out: &mut dyn Write) -> io::Result<()> {
+    let tree = CallTree::new(profile);
+    frame::headline(&tree, style).write(style, out)?;
+    if tree.whole.ns > 0 {
+        writeln!(out)?;
+        match options.shape {
+            Shape::Flat => flat::write(&tree, options, style, out),
+            Shape::Tree(direction) => tree::write(&tree, direction, options, style, out),
+            Shape::CallGraph => callgraph::write(&tree, options, style, out),
+        }?;
+        writeln!(out)?;
+    }
+    frame::write_notes(&tree, &trust::notes_of(&tree), style, out)
+}

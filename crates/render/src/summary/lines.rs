@@ -1,0 +1,106 @@
+//! The hottest lines, seen from both ends: the user's Python lines that led to the time, and the code that spent it.
+
+use std::io::{self, Write};
+
+use profile::{CallTree, Frame, FrameFlags, FrameId, Layer, Profile, Source, Weight};
+use rustc_hash::FxHashMap;
+
+use super::{LEAST_SHARE, hottest};
+use crate::labels::{Labels, Place};
+use crate::source::Sources;
+use crate::terminal::cells::{self, Split};
+use crate::terminal::{Column, Grid, Paint, Style, Text};
+
+/// The rows of both lists together. One list may use what the other leaves.
+const ROWS: usize = 10;
+
+#[derive(Default)]
+struct Spot {
+    weight: Weight,
+    split: Split,
+    /// Several functions can share a line. This is the frame of the heaviest stack.
+    heaviest: Option<(u64, FrameId)>,
+}
+
+impl Spot {
+    fn add(&mut self, frame: FrameId, layer: Layer, weight: Weight) {
+        self.weight += weight;
+        self.split.add(layer, weight.ns);
+        self.heaviest = self.heaviest.max(Some((weight.ns, frame)));
+    }
+}
+
+pub fn write(tree: &CallTree, labels: &Labels, style: &Style, out: &mut dyn Write) -> io::Result<()> {
+    let profile = tree.profile;
+    let [python, below] = spots(tree).map(|spots| hottest(spots, |spot| spot.weight, tree.whole, ROWS));
+    let is_hot =
+        |spots: &[(Place, Spot)]| spots.iter().any(|(_, spot)| spot.weight.share_of(tree.whole) >= LEAST_SHARE);
+    let (mut python, mut below) = match (is_hot(&python), is_hot(&below)) {
+        (true, false) => (python, Vec::new()),
+        (false, true) => (Vec::new(), below),
+        _ => (python, below),
+    };
+    python.truncate(ROWS - below.len().min(ROWS / 2));
+    below.truncate(ROWS - python.len());
+
+    let sources = Sources::new(profile);
+    let mut grid = Grid::new([
+        Column::figure(""),
+        Column::path(""),
+        Column::text("").optional(),
+        Column::text(""),
+        Column::text("").optional(),
+    ]);
+    let below_title = if python.is_empty() { "Hottest lines" } else { "Hottest lines below those" };
+    let lists = [("Hottest Python lines", ", with the libraries that they call", python), (below_title, "", below)];
+    for (title, remark, spots) in lists.into_iter().filter(|(.., spots)| !spots.is_empty()) {
+        grid.across(Text::default());
+        grid.across(Text::strong(title).and(remark, Paint::Faint));
+        for (place, spot) in spots {
+            let Some((_, frame)) = spot.heaviest else { continue };
+            let name = cells::name(profile.function_of(frame));
+            let text = match place {
+                Place::Line(file, line) => sources.line(file, line).map(str::trim),
+                Place::Function(_) => None,
+            };
+            // The name matters most where there is no text, so it moves to the column that always stays.
+            let (name, text) = text.map_or((Text::default(), name.clone()), |text| (name, Text::plain(text)));
+            let share = Text::default().spaces(1).then(cells::share(spot.weight, tree.whole));
+            grid.row([share, Text::plain(labels.place(place)), name, text, spot.split.words(2, 0.1)]);
+        }
+    }
+    grid.write(style, out)
+}
+
+/// Each sample counts once for its Python line, and once for its leaf if that is elsewhere.
+fn spots(tree: &CallTree) -> [FxHashMap<Place, Spot>; 2] {
+    let profile = tree.profile;
+    let is_python = |frame: &Frame| matches!(profile.functions[frame.function].layer, Layer::Python | Layer::PyPyJit);
+    let users_python = profile.innermost(|frame| is_python(frame) && profile.is_users(frame));
+    let any_python = profile.innermost(is_python);
+    // An accessor inlined from a library's header says less than the line that uses it.
+    let working = profile.innermost(|frame| {
+        !profile.functions[frame.function].is_state()
+            && (!frame.flags.contains(FrameFlags::INLINED) || profile.is_users(frame))
+    });
+    let leaf_places = profile.frames.map(|frame| leaf_place(profile, frame));
+    let [mut python, mut below] = [(); 2].map(|()| FxHashMap::<Place, Spot>::default());
+    for (stack, weight) in tree.leaves() {
+        let layer = profile.leaf_layer(stack);
+        let caller = users_python[stack].or(any_python[stack]);
+        if let Some(frame) = caller {
+            python.entry(Place::of(&profile.frames[frame])).or_default().add(frame, layer, weight);
+        }
+        let leaf = working[stack].unwrap_or(profile.stacks[stack].frame);
+        if Some(leaf) != caller {
+            below.entry(leaf_places[leaf]).or_default().add(leaf, layer, weight);
+        }
+    }
+    [python, below]
+}
+
+/// A library's line means little without its text, so such code is summed by function.
+fn leaf_place(profile: &Profile, frame: &Frame) -> Place {
+    let has_text = frame.file.is_some_and(|file| matches!(profile.files[file].source, Source::Bytes(_)));
+    if has_text || profile.is_users(frame) { Place::of(frame) } else { Place::Function(frame.function) }
+}

@@ -1,0 +1,68 @@
+//! The cells that all tables share.
+
+use std::cmp::Reverse;
+
+use profile::{Function, Layer, Weight};
+
+use super::{Paint, Text};
+use crate::figures;
+
+/// A percentage and its margin of error: `41.3% ±1.8`.
+pub fn share(part: Weight, whole: Weight) -> Text {
+    if part.ns == 0 {
+        return Text::default();
+    }
+    let margin = if whole.samples == 0 { String::new() } else { figures::margin(part.margin_in(whole)) };
+    Text::plain(format!("{:>5} ", figures::percent(part.share_of(whole)))).and(format!("{margin:<4}"), Paint::Faint)
+}
+
+pub fn time(weight: Weight) -> Text {
+    if weight.ns == 0 { Text::default() } else { Text::plain(figures::duration(weight.ns)) }
+}
+
+pub fn name(function: &Function) -> Text {
+    Text::new(&function.name, Paint::Layer(function.layer))
+}
+
+pub fn layer(layer: Layer) -> Text {
+    Text::new(layer.name(), Paint::Layer(layer))
+}
+
+/// Time by the layer in which it was spent.
+#[derive(Clone, Copy, Default)]
+pub struct Split([u64; Layer::ALL.len()]);
+
+impl Split {
+    pub fn add(&mut self, layer: Layer, ns: u64) {
+        self.0[layer as usize] += ns;
+    }
+
+    /// The layers that have time, with their shares, largest first.
+    pub fn shares(&self) -> Vec<(Layer, f64)> {
+        let whole_ns: u64 = self.0.iter().sum();
+        let mut layers: Vec<_> = Layer::ALL.into_iter().zip(self.0).filter(|&(_, ns)| ns > 0).collect();
+        layers.sort_by_key(|&(_, ns)| Reverse(ns));
+        layers.into_iter().map(|(layer, ns)| (layer, ns as f64 / whole_ns as f64)).collect()
+    }
+
+    /// The `most` largest layers that have at least `least_share`: `native 80%, kernel 15%`, or just `native`.
+    pub fn words(&self, most: usize, least_share: f64) -> Text {
+        let shares = self.shares().into_iter().take(most).filter(|&(_, share)| share >= least_share);
+        let word = |(which, share): (Layer, f64)| match share {
+            0.995.. => layer(which),
+            _ => layer(which).and(format!(" {:.0}%", share * 100.0), Paint::Faint),
+        };
+        Text::join(shares.map(word), ", ")
+    }
+
+    /// A stacked bar, which needs colour to be read.
+    pub fn bar(&self, width: usize) -> Text {
+        let (mut bar, mut reached) = (Text::default(), 0.0);
+        for (layer, share) in self.shares() {
+            reached += share;
+            let length = ((reached * width as f64).round() as usize).saturating_sub(bar.width());
+            bar = bar.and("━".repeat(length), Paint::Layer(layer));
+        }
+        bar
+    }
+}

@@ -1,0 +1,116 @@
+//! Columns of text, fitted to the terminal's width.
+
+use std::io::{self, Write};
+
+use super::{Cut, Style, Text};
+
+const GAP: usize = 2;
+/// Optional columns go before any text column is cut to less than this.
+const COMFORTABLE: usize = 28;
+/// Where nothing is cut, a longer cell pushes the rest of its own row aside, and not that of all rows.
+const WIDEST_PADDING: usize = 56;
+
+#[derive(Clone, Copy)]
+pub struct Column {
+    title: &'static str,
+    /// Figures are never cut, and are aligned to the right.
+    cut: Option<Cut>,
+    optional: bool,
+}
+
+impl Column {
+    pub fn figure(title: &'static str) -> Self {
+        Self { title, cut: None, optional: false }
+    }
+
+    pub fn text(title: &'static str) -> Self {
+        Self { title, cut: Some(Cut::End), optional: false }
+    }
+
+    /// Text whose end matters most.
+    pub fn path(title: &'static str) -> Self {
+        Self { title, cut: Some(Cut::Start), optional: false }
+    }
+
+    /// Left out where space is short, the leftmost first.
+    pub fn optional(self) -> Self {
+        Self { optional: true, ..self }
+    }
+}
+
+enum Row {
+    Cells(Vec<Text>),
+    Across(Text),
+}
+
+pub struct Grid {
+    columns: Vec<Column>,
+    rows: Vec<Row>,
+}
+
+impl Grid {
+    pub fn new(columns: impl IntoIterator<Item = Column>) -> Self {
+        Self { columns: columns.into_iter().collect(), rows: Vec::new() }
+    }
+
+    pub fn row(&mut self, cells: impl IntoIterator<Item = Text>) {
+        self.rows.push(Row::Cells(cells.into_iter().collect()));
+    }
+
+    /// A line that ignores the columns.
+    pub fn across(&mut self, text: Text) {
+        self.rows.push(Row::Across(text));
+    }
+
+    /// Columns that are empty in every row are left out.
+    pub fn write(self, style: &Style, out: &mut dyn Write) -> io::Result<()> {
+        let widths = self.widths(style);
+        let has_titles = self.columns.iter().any(|column| !column.title.is_empty());
+        let titles = Row::Cells(self.columns.iter().map(|column| Text::strong(column.title)).collect());
+        for row in has_titles.then_some(titles).into_iter().chain(self.rows) {
+            let line = match row {
+                Row::Across(text) => text,
+                Row::Cells(cells) => {
+                    let shown = cells.into_iter().zip(&self.columns).zip(&widths).filter(|&(_, &width)| width > 0);
+                    let cells = shown.map(|((cell, column), &width)| align(cell, column, width, style));
+                    cells.fold(Text::default(), |line, cell| line.then(cell).spaces(GAP))
+                }
+            };
+            line.write(style, out)?;
+        }
+        Ok(())
+    }
+
+    fn widths(&self, style: &Style) -> Vec<usize> {
+        let mut widths = vec![0; self.columns.len()];
+        for row in &self.rows {
+            let Row::Cells(cells) = row else { continue };
+            for ((width, cell), column) in widths.iter_mut().zip(cells).zip(&self.columns) {
+                if cell.width() > 0 {
+                    *width = cell.width().max(column.title.chars().count()).max(*width);
+                }
+            }
+        }
+        let capped = |widths: &[usize], cap: usize| -> Vec<usize> {
+            let columns = widths.iter().zip(&self.columns);
+            columns.map(|(&width, column)| if column.cut.is_some() { width.min(cap) } else { width }).collect()
+        };
+        let Some(room) = style.width else { return capped(&widths, WIDEST_PADDING) };
+        let fits = |widths: &[usize], cap: usize| {
+            capped(widths, cap).iter().filter(|&&width| width > 0).map(|width| width + GAP).sum::<usize>() <= room + GAP
+        };
+        for (index, column) in self.columns.iter().enumerate() {
+            if column.optional && !fits(&widths, COMFORTABLE) {
+                widths[index] = 0;
+            }
+        }
+        capped(&widths, (1..=room).rev().find(|&cap| fits(&widths, cap)).unwrap_or(1))
+    }
+}
+
+fn align(cell: Text, column: &Column, width: usize, style: &Style) -> Text {
+    let Some(cut) = column.cut else { return Text::default().spaces(width.saturating_sub(cell.width())).then(cell) };
+    let cell = if style.width.is_some() { cell.fit(width, cut) } else { cell };
+    let padding = width.saturating_sub(cell.width());
+    cell.spaces(padding)
+}

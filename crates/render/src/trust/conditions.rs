@@ -1,0 +1,83 @@
+//! Notes on the length of a run and on the machine that it had.
+
+use profile::{Activity, CallTree, Ending, Engine, Run, Weight};
+
+use crate::figures::{count, counted, duration, percent};
+
+/// With this many samples no share has a margin above 3 points.
+const ENOUGH_SAMPLES: u64 = 1000;
+/// Smaller disturbances are within the noise of most profiles.
+const NOTABLE_SHARE: f64 = 0.02;
+/// Clocks that count in ticks give a short run a few milliseconds of anything.
+const NOTABLE_NS: u64 = 50_000_000;
+
+pub fn too_few_samples(tree: &CallTree) -> Option<String> {
+    let Weight { ns, samples, variance } = tree.whole;
+    if samples >= ENOUGH_SAMPLES {
+        return None;
+    }
+    let run = tree.profile.runs.rows().first();
+    if samples == 0 {
+        let rate = run.map(|run| match run.engine {
+            Engine::Timer if run.machine.tick_hz > 0 => run.rate.min(run.machine.tick_hz),
+            _ => run.rate,
+        });
+        let needed =
+            duration(ENOUGH_SAMPLES * 1_000_000_000 / u64::from(rate.filter(|&rate| rate > 0).unwrap_or(1000)));
+        return Some(format!("There are no samples. A useful profile needs about {needed} of work."));
+    }
+    let half = Weight { ns: ns / 2, samples: samples / 2, variance: variance / 2.0 };
+    let points = half.margin_in(tree.whole) * 100.0;
+    let needed_s = (ns as f64 / samples as f64 * ENOUGH_SAMPLES as f64 / 1e8).round().max(1.0) / 10.0;
+    let faster = if run.is_some_and(|run| run.engine == Engine::Perf) { ", or raise --rate" } else { "" };
+    Some(format!(
+        "Only {}: shares may be off by {points:.0} points. For {}, profile about {needed_s} s of work{faster}.",
+        counted(samples, "sample"),
+        count(ENOUGH_SAMPLES),
+    ))
+}
+
+pub fn lost_time(tree: &CallTree) -> Option<String> {
+    let samples = tree.profile.samples.iter();
+    let lost: Weight = samples.filter(|sample| sample.activity == Activity::Lost).map(Weight::of).sum();
+    let share = lost.share_of(tree.whole);
+    (share >= NOTABLE_SHARE && lost.ns >= NOTABLE_NS).then(|| {
+        format!("{} of the time was spent but not sampled. It is shown as [lost], under no function.", percent(share))
+    })
+}
+
+pub fn distortions(runs: &[Run]) -> Vec<String> {
+    let mut notes = Vec::new();
+    if let Some(share) = worst(runs, |_, ending| ending.throttled_ns) {
+        notes.push(format!(
+            "A CPU quota held the program back for {} of the run, which stretches its elapsed time. \
+             Raise the quota, or use fewer threads.",
+            percent(share)
+        ));
+    }
+    if let Some(share) = worst(runs, |run, ending| ending.steal_ns / u64::from(run.machine.cpus.max(1))) {
+        notes.push(format!(
+            "The hypervisor took {} of this machine's CPU time (steal time), so times may read high. \
+             Repeat the run when the host is quieter.",
+            percent(share)
+        ));
+    }
+    let mut governors = runs.iter().filter_map(|run| run.machine.governor.as_deref());
+    if let Some(governor) = governors.find(|governor| !["performance", "userspace"].contains(governor)) {
+        notes.push(format!(
+            "The CPU's frequency follows the load (governor {governor}), so times vary between runs. \
+             The performance governor holds it steadier."
+        ));
+    }
+    notes
+}
+
+/// The largest share of any run's duration that a disturbance took, if that is notable.
+fn worst(runs: &[Run], disturbed_ns: impl Fn(&Run, &Ending) -> u64) -> Option<f64> {
+    let shares = runs.iter().filter_map(|run| {
+        let ending = run.ending.as_ref()?;
+        let ns = disturbed_ns(run, ending);
+        (ns >= NOTABLE_NS).then(|| ns as f64 / ending.duration_ns.max(1) as f64)
+    });
+    shares.filter(|&share| share >= NOTABLE_SHARE).reduce(f64::max)
+}

@@ -1,0 +1,39 @@
+//! How far a profile can be trusted: one line on its quality, and a sentence for each thing that limits it.
+
+mod conditions;
+mod modules;
+mod quality;
+
+use profile::{CallTree, Profile};
+
+pub use quality::Quality;
+
+/// What the reader should know before believing the figures, as plain sentences, the most pressing first.
+/// The recorder's own notes are among them.
+pub fn notes(profile: &Profile) -> Vec<String> {
+    notes_of(&CallTree::new(profile))
+}
+
+pub fn notes_of(tree: &CallTree) -> Vec<String> {
+    let mut notes = warnings(tree);
+    notes.extend(modules::blurred_lines(tree));
+    notes
+}
+
+/// The notes that call for action. The others hold for nearly every run.
+pub(crate) fn warnings(tree: &CallTree) -> Vec<String> {
+    let runs = tree.profile.runs.rows();
+    let recorded = runs.iter().flat_map(|run| run.notes.iter().cloned());
+    let found = recorded
+        .chain(conditions::too_few_samples(tree))
+        .chain(conditions::lost_time(tree))
+        .chain(modules::shortcomings(tree))
+        .chain(conditions::distortions(runs));
+    let mut notes = Vec::new();
+    for note in found {
+        if !notes.contains(&note) {
+            notes.push(note);
+        }
+    }
+    notes
+}

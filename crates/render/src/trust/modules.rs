@@ -1,0 +1,158 @@
+//! Notes on hot modules that lack symbols, lines or unwind tables, each with its cure.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use profile::*;
+
+use crate::figures::percent;
+
+/// A module gets a note when what it lacks concerns this share of the time.
+const HOT_SHARE: f64 = 0.05;
+/// Gaps are rarer than missing lines, and worse.
+const BROKEN_SHARE: f64 = 0.01;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Lack {
+    Unwinding,
+    Names,
+    Lines,
+    CythonLines,
+}
+
+/// Where a module came from, which decides the cure.
+enum Provider<'a> {
+    Distribution,
+    Interpreter,
+    Package(&'a str),
+    User,
+}
+
+pub fn shortcomings(tree: &CallTree) -> Vec<String> {
+    let profile = tree.profile;
+    let mut concerned = BTreeMap::<(ModuleId, Lack), Weight>::new();
+    let code = profile.innermost(|frame| !profile.functions[frame.function].is_state());
+    let stranded = stranded_frames(profile);
+    for (stack, weight) in tree.leaves() {
+        let leaf = code[stack].into_iter().flat_map(|frame| lacks(profile, frame).map(move |lack| (frame, lack)));
+        for (frame, lack) in leaf.chain(stranded[stack].map(|frame| (frame, Lack::Unwinding))) {
+            if let Some(module) = profile.function_of(frame).module {
+                *concerned.entry((module, lack)).or_default() += weight;
+            }
+        }
+    }
+    let is_hot = |lack, weight: Weight| {
+        // A handful of samples says little about what is hot.
+        weight.samples >= 10
+            && weight.share_of(tree.whole) >= if lack == Lack::Unwinding { BROKEN_SHARE } else { HOT_SHARE }
+    };
+    let mut hot: Vec<_> = concerned.into_iter().filter(|&((_, lack), weight)| is_hot(lack, weight)).collect();
+    hot.sort_by_key(|&((_, lack), weight)| (lack != Lack::Unwinding, Reverse(weight.ns)));
+    // The cure for missing names brings the lines too.
+    let nameless: Vec<_> = hot.iter().filter(|((_, lack), _)| *lack == Lack::Names).map(|((id, _), _)| *id).collect();
+    hot.retain(|((module, lack), _)| *lack != Lack::Lines || !nameless.contains(module));
+    hot.into_iter()
+        .map(|((module, lack), weight)| sentence(profile, module, lack, weight.share_of(tree.whole)))
+        .collect()
+}
+
+fn lacks(profile: &Profile, frame: FrameId) -> impl Iterator<Item = Lack> {
+    let (function, Frame { file, line, .. }) = (profile.function_of(frame), profile.frames[frame]);
+    let is_c = |file: FileId| [".c", ".cpp", ".cxx"].iter().any(|ending| profile.files[file].path.ends_with(ending));
+    let lines = match function.layer {
+        Layer::Cython if line == 0 || file.is_none_or(is_c) => Some(Lack::CythonLines),
+        // Few people want lines inside the interpreter or the C library: the function's name says enough.
+        Layer::Native if line == 0 && !is_system(profile, function) => Some(Lack::Lines),
+        _ => None,
+    };
+    function.flags.contains(FunctionFlags::UNNAMED).then_some(Lack::Names).into_iter().chain(lines)
+}
+
+fn is_system(profile: &Profile, function: &Function) -> bool {
+    function.module.is_some_and(|module| profile.modules[module].flags.contains(ModuleFlags::SYSTEM))
+}
+
+/// For each stack with a gap, the first code below the gap: the frame whose caller could not be found.
+fn stranded_frames(profile: &Profile) -> Table<StackId, Option<FrameId>> {
+    let mut states: Table<StackId, (bool, Option<FrameId>)> = Table::default();
+    for &Stack { parent, frame } in profile.stacks.rows() {
+        let (in_gap, stranded) = parent.map_or((false, None), |parent| states[parent]);
+        let function = profile.function_of(frame);
+        states.push(match function.is_state() {
+            true => (in_gap || function.name == state::UNWIND_FAILED, stranded),
+            false => (false, if in_gap { Some(frame) } else { stranded }),
+        });
+    }
+    states.map(|&(_, stranded)| stranded)
+}
+
+fn sentence(profile: &Profile, id: ModuleId, lack: Lack, share: f64) -> String {
+    let module = &profile.modules[id];
+    let (name, share) = (module.name(), percent(share));
+    let cure = match provider(profile, id) {
+        Provider::Distribution => "Install its debug package (-dbgsym or -debuginfo).".into(),
+        Provider::Interpreter => "Use an interpreter that is not stripped, or install its debug package.".into(),
+        Provider::Package(package) => format!("To see inside, build {package} from source with -g."),
+        Provider::User => "Build it with -g, and do not strip it.".into(),
+    };
+    match lack {
+        Lack::Names => format!("{share} of the time is in code of {name} that has no symbols. {cure}"),
+        Lack::Lines => format!("{share} of the time is in code of {name} that has no line numbers. {cure}"),
+        Lack::CythonLines => format!(
+            "{share} of the time is in Cython code of {name} that has no .pyx lines. \
+             Build it with -g, and keep the generated C file."
+        ),
+        Lack::Unwinding if module.flags.contains(ModuleFlags::UNWIND_TABLES) => format!(
+            "{share} of the time lacks some callers, because unwinding stopped in {name}. \
+             If it has assembly code, give that .cfi directives."
+        ),
+        Lack::Unwinding => format!(
+            "{share} of the time lacks some callers, because {name} has no unwind tables. \
+             Build it with -fasynchronous-unwind-tables."
+        ),
+    }
+}
+
+fn provider(profile: &Profile, id: ModuleId) -> Provider<'_> {
+    let Module { path, flags, .. } = &profile.modules[id];
+    let interprets = |function: &Function| function.module == Some(id) && function.layer == Layer::Interpreter;
+    let is_distributed = ["/usr/lib", "/usr/bin/", "/lib"].iter().any(|prefix| path.starts_with(prefix));
+    match origin::import_path(path).map(|path| path.split(['/', '.']).next().unwrap_or(path)) {
+        _ if is_distributed || flags.contains(ModuleFlags::SYSTEM) => Provider::Distribution,
+        Some("lib-dynload") => Provider::Interpreter,
+        Some(package) => Provider::Package(package),
+        None if profile.functions.rows().iter().any(interprets) => Provider::Interpreter,
+        None => Provider::User,
+    }
+}
+
+/// Only an optimiser inlines, so inlined frames show which modules it has rearranged.
+pub fn blurred_lines(tree: &CallTree) -> Vec<String> {
+    let profile = tree.profile;
+    let mut optimised = profile.modules.map(|_| false);
+    for frame in profile.frames.rows().iter().filter(|frame| frame.flags.contains(FrameFlags::INLINED)) {
+        profile.functions[frame.function].module.into_iter().for_each(|module| optimised[module] = true);
+    }
+    let share_where = |holds: &dyn Fn(&Frame) -> bool| {
+        let leaves = tree.leaves().filter(|&(stack, _)| holds(&profile.frames[profile.stacks[stack].frame]));
+        let share = leaves.map(|(_, weight)| weight).sum::<Weight>().share_of(tree.whole);
+        (share >= HOT_SHARE).then(|| percent(share))
+    };
+    let rearranged = share_where(&|frame| {
+        let function = &profile.functions[frame.function];
+        frame.line > 0 && function.layer != Layer::Interpreter && function.module.is_some_and(|id| optimised[id])
+    });
+    let approximate = share_where(&|frame| frame.flags.contains(FrameFlags::APPROXIMATE_LINE));
+    let notes = [
+        rearranged.map(|share| {
+            format!(
+                "{share} of the time is in optimised code, where the compiler mixes the work of nearby lines. \
+                 Trust a loop's total more than its single lines."
+            )
+        }),
+        approximate.map(|share| {
+            format!("{share} of the time has approximate lines: the runtime does not keep its position current there.")
+        }),
+    ];
+    notes.into_iter().flatten().collect()
+}

@@ -1,0 +1,4 @@
+//! The outputs that people read in a terminal.
+
+mod sketch;
+mod summary;

@@ -1,0 +1,61 @@
+use coresample_render::terminal::Style;
+use profile::Profile;
+
+use crate::sketch::*;
+
+fn summary(profile: &Profile, style: Style) -> String {
+    written(|out| coresample_render::summary::write(profile, &style, out))
+}
+
+#[test]
+fn answers_with_layers_lines_paths_and_quality() {
+    let text = summary(&simulation().profile(), plain(100));
+    let lines = squeezed(&text);
+    for expected in [
+        "python3 app.py: 2.00 s of CPU time in 2.10 s",
+        "native 75.0% Python 15.0% kernel 10.0%",
+        "50.0% ±2.2 app.py:2 step solver.sweep(grid) native",
+        "25.0% ±1.9 app.py:3 step size = np.linalg.norm(grid) native",
+        "45.0% ±2.2 solver.cpp:3 sweep u[i] = relax(u, i); native",
+        "10.0% ±1.3 libc.so.6 write kernel",
+        "25.0% ±1.9 app.py > main > step > norm > DOUBLE_dot",
+        "perf engine at 1,000 Hz, 2,000 samples, 100% unwound to the root, 100% named, 65.0% with lines",
+    ] {
+        assert!(lines.iter().any(|line| line == expected), "no {expected:?} in\n{text}");
+    }
+}
+
+#[test]
+fn without_samples_says_how_long_to_run() {
+    assert_eq!(
+        summary(&Sketch::new().profile(), plain(80)),
+        "python3 app.py: 0 s of CPU time in 2.10 s\n\
+         Note: There are no samples. A useful profile needs about 1.00 s of work.\n\
+         perf engine, 0 samples\n"
+    );
+    assert!(summary(&Profile::default(), Style::default()).contains("no samples"));
+}
+
+#[test]
+fn five_samples_are_not_certain() {
+    let text = summary(&Sketch::new().add(5, &["main@/job/app.py:3"]).profile(), Style::default());
+    assert!(squeezed(&text).contains(&"100% ±27 app.py:3 main Python".into()), "{text}");
+    assert!(text.contains("Only 5 samples"), "{text}");
+}
+
+#[test]
+fn stays_on_one_screen() {
+    let mut sketch = Sketch::new();
+    for index in 1..40 {
+        sketch.add(100, &[&format!("f{index}@/job/app.py:{index}"), &format!("g{index}@/job/solver.cpp:{index}")]);
+    }
+    assert!(summary(&sketch.profile(), plain(100)).lines().count() <= 25);
+}
+
+#[test]
+fn a_long_path_keeps_the_users_call_and_the_leaf() {
+    let library: Vec<_> = (0..5000).map(|depth| format!("inner{depth}@{MULTIARRAY}")).collect();
+    let frames: Vec<_> = ["main@/job/app.py:1"].into_iter().chain(library.iter().map(String::as_str)).collect();
+    let text = summary(&Sketch::new().add(2000, &frames).profile(), plain(60));
+    assert!(text.contains("main > inner0 > … > inner4998 > inner4999\n"), "{text}");
+}
