@@ -3,7 +3,10 @@
 #![forbid(unsafe_code)]
 
 mod commands;
+mod destination;
+mod format;
 mod input;
+mod progress;
 mod terminal;
 
 use std::io::{self, Write};

@@ -1,6 +1,6 @@
 //! One module for each subcommand.
 
-mod export;
+pub mod export;
 mod report;
 
 use std::process::ExitCode;
