@@ -1,0 +1,76 @@
+//! Finding the file that an `exec` is about to run, to see whether it can load the agent.
+
+use core::ffi::{CStr, c_int};
+
+use walk::loadable::{self, Files, HEAD_BYTES};
+
+use crate::sys::{self, File};
+
+#[derive(Clone, Copy)]
+pub enum Executable<'a> {
+    /// A path from a directory's descriptor; or, with an empty path, the descriptor's own file.
+    At(c_int, &'a CStr),
+    /// A name to look for in `PATH`.
+    Search(&'a CStr),
+}
+
+impl<'a> Executable<'a> {
+    pub fn path(path: &'a CStr) -> Self {
+        Self::At(libc::AT_FDCWD, path)
+    }
+
+    /// Unknown if there is no file that we can read.
+    pub fn can_load_agent(self) -> Option<bool> {
+        Some(loadable::obstacle(&Disk, self.open()?).is_none())
+    }
+
+    fn open(self) -> Option<File> {
+        match self {
+            Self::At(file, path) if path.is_empty() => {
+                let digits: [u8; 10] =
+                    core::array::from_fn(|place| b'0' + (file as u32 / 10u32.pow(9 - place as u32) % 10) as u8);
+                let zeros = digits[..9].iter().take_while(|&&digit| digit == b'0').count();
+                open_regular(libc::AT_FDCWD, sys::join(&mut [0; 32], &[b"/proc/self/fd/", &digits[zeros..]])?)
+            }
+            Self::At(directory, path) => open_regular(directory, path),
+            Self::Search(name) if name.to_bytes().contains(&b'/') => open_regular(libc::AT_FDCWD, name),
+            Self::Search(name) => search(name),
+        }
+    }
+}
+
+/// Merely opening a device or a pipe could have an effect.
+fn open_regular(directory: c_int, path: &CStr) -> Option<File> {
+    let is_regular = sys::status(directory, path)?.st_mode & libc::S_IFMT == libc::S_IFREG;
+    is_regular.then(|| File::open(directory, path, libc::O_RDONLY))?
+}
+
+fn search(name: &CStr) -> Option<File> {
+    // SAFETY: `getenv` returns null or a C string, which `execvp` is about to rely on as well.
+    let directories =
+        unsafe { libc::getenv(c"PATH".as_ptr()).as_ref().map_or(c"/bin:/usr/bin", |p| CStr::from_ptr(p)) };
+    let mut buffer = [0; 1024];
+    directories.to_bytes().split(|&byte| byte == b':').find_map(|directory| {
+        let directory = if directory.is_empty() { b"." } else { directory };
+        let path = sys::join(&mut buffer, &[directory, b"/", name.to_bytes()])?;
+        sys::can_access(path, libc::X_OK).then(|| open_regular(libc::AT_FDCWD, path))?
+    })
+}
+
+struct Disk;
+
+impl Files for Disk {
+    type File = File;
+
+    fn open(&self, path: &[u8]) -> Option<File> {
+        open_regular(libc::AT_FDCWD, sys::join(&mut [0; HEAD_BYTES], &[path])?)
+    }
+
+    fn head(&self, file: &File, buffer: &mut [u8; HEAD_BYTES]) -> usize {
+        file.read_at(0, buffer)
+    }
+
+    fn is_set_uid(&self, file: &File) -> bool {
+        file.status().is_some_and(|status| status.st_mode & (libc::S_ISUID | libc::S_ISGID) != 0)
+    }
+}

@@ -1,0 +1,119 @@
+//! Following the program into the programs that it starts.
+//!
+//! Two environment variables carry the agent. Each hook looks at the new executable, and then makes sure that they are
+//! there if it can load the agent, even in an emptied environment, and that they are not if it cannot.
+
+mod environment;
+mod executable;
+
+use core::ffi::{CStr, c_char, c_int, c_void};
+
+use libc::pid_t;
+
+pub use environment::Scratch;
+use executable::Executable;
+
+use crate::libc_next::{self, Strings};
+use crate::signals::with_programs_view;
+
+unsafe extern "C" {
+    static environ: Strings;
+}
+
+/// # Safety
+/// `text` must be null or a C string that outlives the call that it was passed to.
+unsafe fn text<'a>(text: *const c_char) -> &'a CStr {
+    // SAFETY: the caller vouches for it.
+    unsafe { text.as_ref().map_or(c"", |start| CStr::from_ptr(start)) }
+}
+
+/// # Safety
+/// `given` must be null or a valid environment.
+unsafe fn start(executable: Executable, given: Strings, call: impl FnOnce(Strings) -> c_int) -> c_int {
+    // SAFETY: the caller vouches for it.
+    unsafe { environment::with_agent(|| executable.can_load_agent(), given, |new| with_programs_view(|| call(new))) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn execve(path: *const c_char, arguments: Strings, given: Strings) -> c_int {
+    // SAFETY: the program's own arguments.
+    unsafe { start(Executable::path(text(path)), given, |new| libc_next::execve(path, arguments, new)) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn execvpe(name: *const c_char, arguments: Strings, given: Strings) -> c_int {
+    // SAFETY: the program's own arguments.
+    unsafe { start(Executable::Search(text(name)), given, |new| libc_next::execvpe(name, arguments, new)) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn execv(path: *const c_char, arguments: Strings) -> c_int {
+    // SAFETY: the program's own arguments and environment.
+    unsafe { execve(path, arguments, environ) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn execvp(name: *const c_char, arguments: Strings) -> c_int {
+    // SAFETY: the program's own arguments and environment.
+    unsafe { execvpe(name, arguments, environ) }
+}
+
+/// `execle`, whose environment follows the end of the arguments.
+pub unsafe extern "C" fn exec_list_then_environment(path: *const c_char, list: Strings) -> c_int {
+    // SAFETY: the program's own arguments.
+    unsafe { execve(path, list, list.add(environment::strings(list).len() + 1).read().cast()) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn fexecve(file: c_int, arguments: Strings, given: Strings) -> c_int {
+    // SAFETY: the program's own arguments.
+    unsafe { start(Executable::At(file, c""), given, |new| libc_next::fexecve(file, arguments, new)) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn execveat(
+    at: c_int,
+    path: *const c_char,
+    arguments: Strings,
+    given: Strings,
+    flags: c_int,
+) -> c_int {
+    // SAFETY: the program's own arguments.
+    unsafe { start(Executable::At(at, text(path)), given, |new| libc_next::execveat(at, path, arguments, new, flags)) }
+}
+
+macro_rules! spawns {
+    ($($name:ident => $executable:path),*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(
+            pid: *mut pid_t,
+            path: *const c_char,
+            actions: *const c_void,
+            attributes: *const c_void,
+            arguments: Strings,
+            given: Strings,
+        ) -> c_int {
+            // SAFETY: the program's own arguments.
+            unsafe {
+                let spawn = |new| libc_next::$name(pid, path, actions, attributes, arguments, new);
+                start($executable(text(path)), given, spawn)
+            }
+        }
+    )*};
+}
+
+spawns!(posix_spawn => Executable::path, posix_spawnp => Executable::Search);
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn system(command: *const c_char) -> c_int {
+    // SAFETY: the program's own argument and environment.
+    unsafe { environment::with_shell_command(command, environ, |command| libc_next::system(command)) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn popen(command: *const c_char, mode: *const c_char) -> *mut libc::FILE {
+    // SAFETY: the program's own arguments and environment.
+    unsafe {
+        environment::with_shell_command(command, environ, |new| with_programs_view(|| libc_next::popen(new, mode)))
+    }
+}

@@ -1,0 +1,40 @@
+//! The library that is preloaded into the profiled program, and takes samples in a signal handler.
+//!
+//! It lives in other people's processes, so it allocates nothing from the heap, waits for nothing, leaves no descriptor
+//! open, keeps `errno`, and reads the program's memory only under a fault guard. Without a session it passes every
+//! call straight on.
+
+#![no_std]
+
+// Only the `agent` profile builds the real library. The others merely check it, and need the standard panic runtime.
+#[cfg(panic = "unwind")]
+extern crate std;
+
+mod arch;
+mod exec;
+mod guard;
+mod libc_next;
+mod process;
+mod sampler;
+mod signals;
+mod sys;
+mod thread;
+
+#[link(name = "c")]
+unsafe extern "C" {}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = {
+    extern "C" fn construct() {
+        process::current();
+    }
+    construct
+};
+
+#[cfg(panic = "abort")]
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // SAFETY: `abort` has no preconditions.
+    unsafe { libc::abort() }
+}

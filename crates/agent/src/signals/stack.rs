@@ -1,0 +1,78 @@
+//! The signal stack. Samples are taken on one, so that they need no room on a small or nearly full thread stack.
+//!
+//! A thread has only one. Ours serves unless the program gives one that is large enough for its own handlers with a
+//! sample on top. The program is always told of its own.
+
+use core::cell::Cell;
+use core::ffi::c_int;
+use core::ptr;
+
+use libc::{SS_DISABLE, SS_ONSTACK, stack_t};
+
+use crate::thread::Thread;
+use crate::{libc_next, process, sys};
+
+const NONE: stack_t = stack_t { ss_sp: ptr::null_mut(), ss_flags: SS_DISABLE, ss_size: 0 };
+/// Three signal frames with the largest register files, and our handler.
+const ENOUGH_BYTES: usize = 48 << 10;
+
+/// The stack that the program believes a thread has while ours serves. A size of 0 is none.
+pub struct Replaced(Cell<stack_t>);
+
+fn is_ours(thread: &Thread, stack: &stack_t) -> bool {
+    stack.ss_sp == thread.signal_stack().ss_sp
+}
+
+/// Installs ours, unless the thread has a good one.
+pub fn lend_stack(thread: &Thread) {
+    // SAFETY: ours belongs to this thread until it is taken back.
+    unsafe {
+        if let Ok(theirs) = sys::swap_signal_stack(None)
+            && theirs.ss_size < ENOUGH_BYTES
+        {
+            thread.replaced_stack.0.set(theirs);
+            let _ = sys::swap_signal_stack(Some(&thread.signal_stack()));
+        }
+    }
+}
+
+/// False if the thread is running on ours, which then cannot go to another.
+pub fn take_stack_back(thread: &Thread) -> bool {
+    // SAFETY: no stack is installed.
+    unsafe {
+        sys::swap_signal_stack(None)
+            .is_ok_and(|now| !is_ours(thread, &now) || sys::swap_signal_stack(Some(&NONE)).is_ok())
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn sigaltstack(new: *const stack_t, old: *mut stack_t) -> c_int {
+    let Some(thread) = Thread::current().filter(|_| process::current().is_some_and(|p| p.is_this_one())) else {
+        // SAFETY: the program's own arguments.
+        return unsafe { libc_next::sigaltstack(new, old) };
+    };
+    // The kernel judges the new stack, and no signal may land on it before ours is back.
+    let mask = sys::change_mask(libc::SIG_SETMASK, !0);
+    // SAFETY: the program's own arguments, each null or valid.
+    let result = unsafe { sys::swap_signal_stack(new.as_ref()) }.map(|mut previous| {
+        if is_ours(thread, &previous) {
+            let replaced = thread.replaced_stack.0.get();
+            let on_stack = previous.ss_flags & SS_ONSTACK;
+            previous = if replaced.ss_size == 0 {
+                NONE
+            } else {
+                stack_t { ss_flags: replaced.ss_flags | on_stack, ..replaced }
+            };
+        }
+        lend_stack(thread);
+        previous
+    });
+    sys::change_mask(libc::SIG_SETMASK, mask);
+    match result {
+        // SAFETY: the program's buffer.
+        Ok(previous) if !old.is_null() => unsafe { old.write(previous) },
+        Ok(_) => {}
+        Err(error) => sys::set_errno(error),
+    }
+    if result.is_ok() { 0 } else { -1 }
+}

@@ -1,0 +1,119 @@
+//! Calls that wait for a signal, or under a mask of their own. They must see the program's signals and never ours.
+
+use core::ffi::c_int;
+use core::ptr;
+use core::sync::atomic::Ordering::SeqCst;
+
+use libc::{epoll_event, fd_set, nfds_t, pollfd, siginfo_t, sigset_t, timespec};
+use walk::session::SIGNAL;
+
+use super::{Sender, actions, bit, first_word, sender};
+use crate::thread::Thread;
+use crate::{libc_next, sys};
+
+/// Runs `wait` with our signal really blocked, so that none can slip in just before the wait begins.
+fn without_signal<T>(wait: impl FnOnce() -> T) -> T {
+    let mask = sys::change_mask(libc::SIG_BLOCK, bit(SIGNAL));
+    let result = wait();
+    if mask & bit(SIGNAL) == 0 {
+        let errno = sys::errno();
+        sys::change_mask(libc::SIG_UNBLOCK, bit(SIGNAL));
+        sys::set_errno(errno);
+    }
+    result
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn sigtimedwait(set: *const sigset_t, info: *mut siginfo_t, timeout: *const timespec) -> c_int {
+    // SAFETY: the program's set is null or valid.
+    let names_ours = unsafe { set.as_ref() }.is_some_and(|set| first_word(set) & bit(SIGNAL) != 0);
+    let Some(Thread { view, .. }) = Thread::current().filter(|_| names_ours) else {
+        // SAFETY: the program's own arguments.
+        return unsafe { libc_next::sigtimedwait(set, info, timeout) };
+    };
+    view.waiting.store(true, SeqCst);
+    let found = without_signal(|| {
+        loop {
+            if let Some(mut held) = view.take_held() {
+                // libc reports a signal from `raise` as one from `kill`.
+                held.si_code = if held.si_code == libc::SI_TKILL { libc::SI_USER } else { held.si_code };
+                return Some(held);
+            }
+            // SAFETY: the program's own arguments, and a `siginfo_t`, for which all zeros is valid.
+            let (signal, found) = unsafe {
+                let mut found = core::mem::zeroed();
+                (libc_next::sigtimedwait(set, &mut found, timeout), found)
+            };
+            if signal != SIGNAL || matches!(sender(&found), Sender::Program) {
+                return (signal > 0).then_some(found);
+            }
+        }
+    });
+    view.waiting.store(false, SeqCst);
+    let Some(found) = found else { return -1 };
+    if !info.is_null() {
+        // SAFETY: the program's buffer.
+        unsafe { info.write(found) };
+    }
+    found.si_signo
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn sigwaitinfo(set: *const sigset_t, info: *mut siginfo_t) -> c_int {
+    // SAFETY: the program's own arguments.
+    unsafe { sigtimedwait(set, info, ptr::null()) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn sigwait(set: *const sigset_t, signal: *mut c_int) -> c_int {
+    // SAFETY: the program's own arguments.
+    unsafe {
+        loop {
+            match sigtimedwait(set, ptr::null_mut(), ptr::null()) {
+                -1 if sys::errno() == libc::EINTR => {}
+                -1 => return sys::errno(),
+                found => {
+                    signal.write(found);
+                    return 0;
+                }
+            }
+        }
+    }
+}
+
+/// Runs a wait whose mask may let in a signal that the program otherwise blocks.
+fn under_mask(mask: Option<&sigset_t>, wait: impl FnOnce() -> c_int) -> c_int {
+    let lets_in = mask.is_some_and(|mask| first_word(mask) & bit(SIGNAL) == 0);
+    let Some(Thread { view, .. }) = Thread::current().filter(|thread| lets_in && thread.view.blocks()) else {
+        return wait();
+    };
+    let unblocked_wait = || {
+        view.set_blocks(false);
+        let result = wait();
+        view.set_blocks(true);
+        result
+    };
+    // A sample that is kept pending would end the wait too, so that is risked only when it is to end anyway.
+    if view.has_held() && actions::programs(SIGNAL).has_handler() {
+        without_signal(unblocked_wait)
+    } else {
+        unblocked_wait()
+    }
+}
+
+macro_rules! waits_under_mask {
+    ($($name:ident($($argument:ident: $type:ty),*);)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($argument: $type,)* mask: *const sigset_t) -> c_int {
+            // SAFETY: the program's own arguments; its mask is null or valid.
+            unsafe { under_mask(mask.as_ref(), || libc_next::$name($($argument,)* mask)) }
+        }
+    )*};
+}
+
+waits_under_mask! {
+    sigsuspend();
+    ppoll(files: *mut pollfd, count: nfds_t, timeout: *const timespec);
+    pselect(count: c_int, read: *mut fd_set, write: *mut fd_set, error: *mut fd_set, timeout: *const timespec);
+    epoll_pwait(epoll: c_int, events: *mut epoll_event, count: c_int, timeout: c_int);
+}

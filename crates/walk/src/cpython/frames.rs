@@ -1,0 +1,172 @@
+//! Walking one thread's Python frames, from the innermost out.
+//!
+//! A signal can arrive while a frame is half built; 3.11 and 3.12 publish such frames. So every pointer is checked,
+//! and a chain that does not hold together fails as a whole.
+
+use super::{Fields, Layout, Runtime};
+use crate::Memory;
+
+const OWNED_BY_GENERATOR: u8 = 1;
+/// From this owner on, a frame is an entry frame: a local variable of the eval function.
+const OWNED_BY_C_STACK: u8 = 3;
+const POINTER_TAGS: u64 = 3;
+const CODE_UNIT: i64 = 2;
+/// A root `cframe` lies inside its thread state, which is smaller than this.
+const THREAD_STATE_BYTES: u64 = 512;
+const MAX_FRAMES: u32 = 1 << 22;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// `position` counts bytes into the bytecode.
+    Frame { address: u64, code: u64, position: i32 },
+    /// An address in the native frame that runs the frames since the previous anchor. On 3.10 all anchors come last.
+    Anchor(u64),
+}
+
+/// Walks the frames of a thread state. It stops, and fails, when `visit` does.
+pub fn walk(
+    memory: &impl Memory,
+    runtime: &Runtime,
+    state: u64,
+    mut visit: impl FnMut(Step) -> Option<()>,
+) -> Option<()> {
+    let walker = Walker { memory, runtime, layout: &runtime.layout, state: Fields(memory, state) };
+    if runtime.layout.version.at_least(3, 11) { walker.inline_frames(&mut visit) } else { walker.objects(&mut visit) }
+}
+
+pub(super) fn is_running(memory: &impl Memory, layout: &Layout, state: u64) -> bool {
+    let state = Fields(memory, state);
+    if layout.thread_frame == 0 {
+        // The frame in a new `cframe` may not be filled in yet, but the `cframe` shows that code is running.
+        return state.word(layout.thread_cframe).is_some_and(|cframe| !is_root(state.1, cframe));
+    }
+    state.word(layout.thread_frame).is_some_and(|frame| frame != 0 && Some(frame) != base_frame(&state, layout))
+}
+
+fn is_root(state: u64, cframe: u64) -> bool {
+    cframe == 0 || cframe.wrapping_sub(state) < THREAD_STATE_BYTES
+}
+
+fn base_frame(state: &Fields<impl Memory>, layout: &Layout) -> Option<u64> {
+    if layout.thread_base_frame == 0 { Some(0) } else { state.word(layout.thread_base_frame) }
+}
+
+struct Walker<'a, M> {
+    memory: &'a M,
+    runtime: &'a Runtime,
+    layout: &'a Layout,
+    state: Fields<'a, M>,
+}
+
+impl<M: Memory> Walker<'_, M> {
+    /// Up to 3.10, each frame is an object and has a native frame of its own.
+    fn objects(&self, visit: &mut impl FnMut(Step) -> Option<()>) -> Option<()> {
+        let layout = self.layout;
+        let unit = if layout.version.at_least(3, 10) { CODE_UNIT as i32 } else { 1 };
+        let mut guard = LoopGuard::default();
+        let mut address = self.state.word(layout.thread_frame)?;
+        while address != 0 {
+            guard.pass(address)?;
+            let frame = Fields(self.memory, address);
+            let position = frame.int(layout.frame_instruction)?.checked_mul(unit)?;
+            visit(Step::Frame { address, code: self.code_of(&frame)?, position })?;
+            address = frame.word(layout.frame_previous)?;
+        }
+        if layout.thread_cframe != 0 {
+            let (mut cframe, mut below) = (self.state.word(layout.thread_cframe)?, 0);
+            while !is_root(self.state.1, cframe) && cframe > below {
+                visit(Step::Anchor(cframe))?;
+                below = cframe;
+                cframe = Fields(self.memory, cframe).word(layout.cframe_previous).unwrap_or(0);
+            }
+        }
+        Some(())
+    }
+
+    /// From 3.11, one native frame runs a whole run of frames.
+    fn inline_frames(&self, visit: &mut impl FnMut(Step) -> Option<()>) -> Option<()> {
+        let layout = self.layout;
+        let uses_cframes = layout.thread_frame == 0;
+        let mut cframe = if uses_cframes { self.state.word(layout.thread_cframe)? } else { 0 };
+        let mut address = match uses_cframes {
+            true => Fields(self.memory, cframe).word(layout.cframe_frame)?,
+            false => self.state.word(layout.thread_frame)?,
+        };
+        let end = base_frame(&self.state, layout)?;
+        let mut guard = LoopGuard::default();
+        // Frames can be linked in without an eval frame, as by `throw`, but never outside all of them.
+        let mut anchored = false;
+        while address != end && address != 0 {
+            guard.pass(address)?;
+            let frame = Fields(self.memory, address);
+            let owner = frame.byte(layout.frame_owner)?;
+            let is_shim = layout.frame_is_entry == 0 && owner >= OWNED_BY_C_STACK;
+            if !is_shim && let Some(step) = self.started_frame(&frame, owner)? {
+                visit(step)?;
+            }
+            anchored = is_shim || (layout.frame_is_entry != 0 && frame.byte(layout.frame_is_entry)? != 0);
+            let previous = frame.word(layout.frame_previous)?;
+            if anchored && is_shim {
+                visit(Step::Anchor(address))?;
+            } else if anchored {
+                anchored = self.leave_cframe(&mut cframe, previous, visit)?;
+            }
+            address = previous;
+        }
+        anchored.then_some(())
+    }
+
+    /// On 3.11 an entry frame ends the run of the innermost `cframe`, if the next `cframe` goes on from there.
+    fn leave_cframe(&self, cframe: &mut u64, next: u64, visit: &mut impl FnMut(Step) -> Option<()>) -> Option<bool> {
+        let outer = Fields(self.memory, *cframe).word(self.layout.cframe_previous)?;
+        let goes_on = Fields(self.memory, outer).word(self.layout.cframe_frame)? == next;
+        if goes_on {
+            visit(Step::Anchor(core::mem::replace(cframe, outer)))?;
+        }
+        Some(goes_on)
+    }
+
+    /// The inner `None` is a frame that has not reached its first traceable instruction, and that Python hides too.
+    fn started_frame(&self, frame: &Fields<M>, owner: u8) -> Option<Option<Step>> {
+        let layout = self.layout;
+        let code = Fields(self.memory, self.code_of(frame)?);
+        let bytecode = match layout.frame_bytecode_copy {
+            0 => code.address(layout.code_bytecode),
+            index => {
+                let copies = code.word(layout.code_bytecode_copies)?;
+                self.memory.word(copies.wrapping_add(8 + 8 * u64::from(frame.int(index)? as u32)))?
+            }
+        };
+        let position = frame.word(layout.frame_instruction)?.wrapping_sub(bytecode) as i64;
+        let len = (code.word(layout.object_size)? as i64).checked_mul(CODE_UNIT)?;
+        if !(-CODE_UNIT..=len).contains(&position) {
+            return None;
+        }
+        let started = position >= i64::from(code.int(layout.code_first_traceable)?) * CODE_UNIT;
+        let step = Step::Frame { address: frame.1, code: code.1, position: position as i32 };
+        Some((started || owner == OWNED_BY_GENERATOR).then_some(step))
+    }
+
+    fn code_of(&self, frame: &Fields<M>) -> Option<u64> {
+        let code = frame.word(self.layout.frame_code)? & !POINTER_TAGS;
+        (Fields(self.memory, code).word(self.layout.object_type)? == self.runtime.code_type).then_some(code)
+    }
+}
+
+/// Notices a cycle soon after entering it, by Brent's method.
+#[derive(Default)]
+struct LoopGuard {
+    steps: u32,
+    landmark: u64,
+}
+
+impl LoopGuard {
+    fn pass(&mut self, address: u64) -> Option<()> {
+        self.steps += 1;
+        let is_new = address != self.landmark && self.steps <= MAX_FRAMES;
+        if self.steps.is_power_of_two() {
+            self.landmark = address;
+        }
+        is_new.then_some(())
+    }
+}

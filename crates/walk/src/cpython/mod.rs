@@ -1,0 +1,43 @@
+//! CPython's data structures: one table of offsets for each version, and one walker for all of them.
+
+mod code;
+mod frames;
+mod layout;
+pub mod lines;
+mod tables;
+mod threads;
+
+pub use code::{CodeObject, Text};
+pub use frames::{Step, walk};
+pub use layout::{Layout, Runtime, Version};
+pub use tables::{Build, DebugOffsets};
+pub use threads::ThreadStates;
+
+use crate::Memory;
+
+/// The fields of a structure in the target.
+#[derive(Clone, Copy)]
+struct Fields<'a, M>(&'a M, u64);
+
+impl<M: Memory> Fields<'_, M> {
+    fn address(&self, offset: u16) -> u64 {
+        self.1.wrapping_add(offset.into())
+    }
+
+    fn word(&self, offset: u16) -> Option<u64> {
+        self.0.word(self.address(offset))
+    }
+
+    /// The word around a narrower field, shifted so that the field comes first. A word is the cheapest read.
+    fn narrow(&self, offset: u16) -> Option<u64> {
+        Some(self.word(offset & !7)? >> (offset % 8 * 8))
+    }
+
+    fn int(&self, offset: u16) -> Option<i32> {
+        self.narrow(offset).map(|word| word as i32)
+    }
+
+    fn byte(&self, offset: u16) -> Option<u8> {
+        self.narrow(offset).map(|word| word as u8)
+    }
+}
