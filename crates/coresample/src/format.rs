@@ -27,9 +27,11 @@ pub enum Format {
     Svg,
     /// The call graph, as PDF (.pdf)
     Pdf,
+    /// The viewer, as one page (.html)
+    Html,
 }
 
-const ENDINGS: [(&str, Format); 13] = [
+const ENDINGS: [(&str, Format); 15] = [
     (".folded", Format::Folded),
     (".collapsed", Format::Folded),
     (".callgrind", Format::Callgrind),
@@ -43,6 +45,8 @@ const ENDINGS: [(&str, Format); 13] = [
     (".dot", Format::Dot),
     (".gv", Format::Dot),
     (".pdf", Format::Pdf),
+    (".html", Format::Html),
+    (".htm", Format::Html),
 ];
 
 impl Format {
@@ -56,7 +60,7 @@ impl Format {
 
     /// Only formats with a time axis need every sample in memory.
     pub fn detail(self) -> Detail {
-        if matches!(self, Self::Speedscope | Self::Firefox) { Detail::Samples } else { Detail::Totals }
+        if matches!(self, Self::Speedscope | Self::Firefox | Self::Html) { Detail::Samples } else { Detail::Totals }
     }
 
     pub fn is_binary(self) -> bool {
@@ -74,6 +78,7 @@ impl Format {
             Self::Dot => callgraph::dot::write,
             Self::Svg => callgraph::svg::write,
             Self::Pdf => callgraph::pdf::write,
+            Self::Html => render::viewer::write,
         };
         write(profile, out)
     }

@@ -10,3 +10,4 @@ pub mod source;
 pub mod summary;
 pub mod terminal;
 pub mod trust;
+pub mod viewer;

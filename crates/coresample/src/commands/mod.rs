@@ -2,6 +2,7 @@
 
 pub mod export;
 mod report;
+mod view;
 
 use std::process::ExitCode;
 
@@ -13,6 +14,8 @@ pub enum Command {
     Report(report::Report),
     /// Write a recording in another tool's format
     Export(export::Export),
+    /// Explore a recording in the browser
+    View(view::View),
 }
 
 impl Command {
@@ -20,6 +23,7 @@ impl Command {
         match self {
             Self::Report(command) => command.execute(),
             Self::Export(command) => command.execute(),
+            Self::View(command) => command.execute(),
         }
     }
 }

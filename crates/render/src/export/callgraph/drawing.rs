@@ -3,13 +3,16 @@
 use super::graph::{DETAIL_FONT_SIZE, Edge, Graph, Node};
 use super::helvetica;
 pub use super::layout::Point;
-use super::layout::{self, Extent, Link, Route};
+use super::layout::{self, Extent, Link, Place, Route};
 use crate::export::palette::{self, Color};
 
 const PADDING: f32 = 9.0;
 const LINE_SPACING: f32 = 1.25;
 const CORNER: f32 = 7.0;
 const LOOP_REACH: f32 = 30.0;
+const PORT_SPACING: f32 = 14.0;
+/// Less than the gap that the layout leaves beside an edge.
+const MOST_LEAN: f32 = 10.0;
 pub const DASHES: [f32; 2] = [6.0, 4.0];
 
 pub struct Drawing {
@@ -139,44 +142,53 @@ fn ports(edges: &[&Edge], routes: &[Route], extents: &[Extent]) -> Vec<[Point; 2
     };
     let port = |index, lower| {
         let (node, center, x) = end(index, lower);
-        let sharing: Vec<_> = (0..edges.len()).map(|other| end(other, lower)).filter(|other| other.0 == node).collect();
-        let position = sharing.iter().filter(|other| other.2 < x).count() as f32;
-        let (reach, step) = (extents[node].left - CORNER, 2.0 * (extents[node].left - CORNER) / sharing.len() as f32);
-        // Within its own stretch of the side, an edge goes as near to upright as it can.
-        let stretch = center.x - reach + step * position;
-        let half_height = extents[node].height / 2.0;
-        Point {
-            x: x.clamp(stretch + 0.25 * step, stretch + 0.75 * step),
-            y: center.y + if lower { -half_height } else { half_height },
+        let sharing = (0..edges.len()).map(|other| end(other, lower)).filter(|other| other.0 == node);
+        let mut xs: Vec<_> = sharing.map(|other| other.2).collect();
+        xs.sort_by(f32::total_cmp);
+        let reach = extents[node].left - CORNER;
+        let step = PORT_SPACING.min(2.0 * reach / xs.len() as f32);
+        // Each goes as near to upright as the edges on its left, and the room for those on its right, allow.
+        let mut port_x = center.x - reach - step;
+        for (position, &wanted) in xs.iter().enumerate().take_while(|&(_, &other)| other <= x) {
+            port_x = wanted.min(center.x + reach - step * (xs.len() - 1 - position) as f32).max(port_x + step);
         }
+        let half_height = extents[node].height / 2.0;
+        Point { x: port_x, y: center.y + if lower { -half_height } else { half_height } }
     };
     (0..edges.len()).map(|index| [port(index, false), port(index, true)]).collect()
 }
 
-/// An edge's curve, and then the tip of its arrow. It is upright within rows and bends only between them.
+/// An edge's curve, and then the tip of its arrow. It is straight within rows and bends only between them.
 fn route_points(route: &Route, [mut top, mut bottom]: [Point; 2], edge: &Edge) -> Vec<Point> {
     let tip = if route.upward { top } else { bottom };
     match route.upward {
         true => top.y += arrow_length(edge),
         false => bottom.y -= arrow_length(edge),
     }
-    let last = route.places.len() - 1;
+    let (first, last) = (route.places[0], route.places[route.places.len() - 1]);
     let mut points = vec![top];
-    for (index, place) in route.places.iter().enumerate() {
-        let (mut entry, mut exit) = (place.center.y - place.row_height / 2.0, place.center.y + place.row_height / 2.0);
-        let mut x = place.center.x;
-        if index == 0 {
-            (x, exit) = (top.x, exit.max(top.y));
-        } else {
-            if index == last {
-                (x, entry, exit) = (bottom.x, entry.min(bottom.y), bottom.y);
-            }
-            let from = points[points.len() - 1];
-            let middle = (from.y + entry) / 2.0;
-            points.extend([Point { y: middle, ..from }, Point { x, y: middle }, Point { x, y: entry }]);
-        }
-        straight_to(&mut points, Point { x, y: exit });
+    straight_to(&mut points, Point { y: top.y.max(first.center.y + first.row_height / 2.0), ..top });
+    let mut previous_slope = 0.0;
+    let mut pass = |entry: Point, exit, slope: f32| {
+        let from = points[points.len() - 1];
+        let half = (entry.y - from.y) / 2.0;
+        let leaving = Point { x: from.x + previous_slope * half, y: from.y + half };
+        points.extend([leaving, Point { x: entry.x - slope * half, y: entry.y - half }, entry]);
+        straight_to(&mut points, exit);
+        previous_slope = slope;
+    };
+    let mut stops = route.places.clone();
+    (stops[0].center, stops[route.places.len() - 1].center) = (top, bottom);
+    for places in stops.windows(3) {
+        let (Place { center, row_height }, half) = (places[1], places[1].row_height / 2.0);
+        // Leaning by the gentler of its two slopes keeps an edge that drifts sideways from looking like stairs.
+        let [above, below] = [places[0], places[2]].map(|to| (to.center.x - center.x) / (to.center.y - center.y));
+        let gentler = if above.abs() < below.abs() { above } else { below };
+        let lean = if above * below > 0.0 { (gentler * half).clamp(-MOST_LEAN, MOST_LEAN) } else { 0.0 };
+        let [entry, exit] = [-1.0, 1.0].map(|side| Point { x: center.x + side * lean, y: center.y + side * half });
+        pass(entry, exit, 2.0 * lean / row_height.max(1.0));
     }
+    pass(Point { y: bottom.y.min(last.center.y - last.row_height / 2.0), ..bottom }, bottom, 0.0);
     if route.upward {
         points.reverse();
     }

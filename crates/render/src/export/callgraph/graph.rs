@@ -14,9 +14,10 @@ use crate::figures;
 use crate::labels::Labels;
 
 const MAX_FUNCTIONS: usize = 60;
-const MAX_CALLS: usize = 150;
+const MAX_CALLS: usize = 120;
+const MAX_CALLERS: usize = 6;
 const LIGHTEST_FUNCTION: f64 = 0.005;
-const LIGHTEST_CALL: f32 = 0.002;
+const LIGHTEST_CALL: f32 = 0.003;
 const LONGEST_LINE: usize = 48;
 const LONGEST_TOOLTIP: usize = 1000;
 const ROOT: usize = 0;
@@ -145,8 +146,11 @@ fn calls(tree: &CallTree, node_of: &Table<FunctionId, Option<usize>>) -> Vec<Edg
 }
 
 fn prune(edges: Vec<Edge>, nodes: usize) -> Vec<Edge> {
-    let mut keep: Vec<_> = edges.iter().map(|edge| edge.fraction >= LIGHTEST_CALL).collect();
-    keep.iter_mut().skip(MAX_CALLS).for_each(|keep| *keep = false);
+    let (mut keep, mut callers) = (vec![false; edges.len()], vec![0; nodes]);
+    for (edge, keep) in edges.iter().zip(&mut keep).take(MAX_CALLS) {
+        callers[edge.to] += 1;
+        *keep = edge.fraction >= LIGHTEST_CALL && callers[edge.to] <= MAX_CALLERS;
+    }
     let mut reached = vec![false; nodes];
     reached[ROOT] = true;
     while let Some(index) = edges.iter().position(|edge| reached[edge.from] && !reached[edge.to]) {

@@ -9,7 +9,8 @@ mod place;
 mod rank;
 
 const MARGIN: f32 = 20.0;
-const ROW_GAP: f32 = 20.0;
+const LEAST_ROW_GAP: f32 = 16.0;
+const MOST_ROW_GAP: f32 = 70.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Point {
@@ -76,7 +77,10 @@ pub fn arrange(nodes: &[Extent], links: &[Link]) -> Layout {
     for row in &rows {
         let height = row.iter().map(|&slot| slots[slot].extent.height).fold(0.0, f32::max);
         bands.push((y + height / 2.0, height));
-        y += height + ROW_GAP;
+        // Edges that go far sideways get more room to do it in, or they would lie on each other.
+        let runs = row.iter().flat_map(|&slot| slots[slot].below.iter().map(move |&(other, _)| (slot, other)));
+        let longest_run = runs.map(|(slot, other)| (xs[slot] - xs[other]).abs()).fold(0.0, f32::max);
+        y += height + (longest_run / 8.0).clamp(LEAST_ROW_GAP, MOST_ROW_GAP);
     }
     let left = slots.iter().zip(&xs).map(|(slot, x)| x - slot.extent.left).fold(f32::MAX, f32::min) - MARGIN;
     let right = slots.iter().zip(&xs).map(|(slot, x)| x + slot.extent.right).fold(f32::MIN, f32::max) + MARGIN;
@@ -89,7 +93,7 @@ pub fn arrange(nodes: &[Extent], links: &[Link]) -> Layout {
         places: chain.into_iter().map(place).collect(),
     };
     Layout {
-        size: Point { x: right - left, y: y - ROW_GAP + MARGIN },
+        size: Point { x: right - left, y: y - LEAST_ROW_GAP + MARGIN },
         nodes: (0..nodes.len()).map(place).collect(),
         routes: chains.into_iter().zip(links).map(route).collect(),
     }
