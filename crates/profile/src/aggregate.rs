@@ -107,6 +107,11 @@ impl Profile {
         found
     }
 
+    /// For each stack, the frame whose own machine code was running: the one that a sample's address lies in.
+    pub fn running_frames(&self) -> Table<StackId, Option<FrameId>> {
+        self.innermost(|frame| !self.functions[frame.function].is_state() && !frame.flags.contains(FrameFlags::INLINED))
+    }
+
     /// The layer in which the samples that end in this stack spent their time.
     pub fn leaf_layer(&self, stack: StackId) -> Layer {
         self.function_of(self.stacks[stack].frame).layer

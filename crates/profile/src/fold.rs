@@ -1,7 +1,6 @@
 //! The default view: interpreter plumbing is folded away, and the interpreter's own work at the leaf stays.
 
-use rustc_hash::FxHashMap;
-
+use crate::restack::NewStacks;
 use crate::*;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,12 +28,8 @@ struct Folded {
 
 pub fn fold_plumbing(mut profile: Profile) -> Profile {
     let roles = profile.frames.map(|frame| role(&profile, &profile.functions[frame.function]));
-    let mut stacks = Table::default();
-    let mut ids = FxHashMap::default();
-    let mut child = |parent, frame| {
-        let stack = Stack { parent, frame };
-        *ids.entry(stack).or_insert_with(|| stacks.push(stack))
-    };
+    let mut stacks = NewStacks::default();
+    let mut child = |parent, frame| stacks.child(parent, frame);
 
     let mut folded: Table<StackId, Folded> = Table::default();
     for (_, &Stack { parent, frame }) in profile.stacks.iter() {
@@ -60,7 +55,7 @@ pub fn fold_plumbing(mut profile: Profile) -> Profile {
             }
         });
     }
-    profile.stacks = stacks;
+    profile.stacks = stacks.finish();
     profile
 }
 

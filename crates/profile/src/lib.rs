@@ -8,11 +8,14 @@
 mod aggregate;
 mod builder;
 mod code;
+pub mod compare;
+pub mod filter;
 mod fold;
 mod model;
 pub mod origin;
 mod outline;
 pub mod recording;
+mod restack;
 mod run;
 pub mod state;
 mod table;

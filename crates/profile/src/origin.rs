@@ -26,6 +26,13 @@ pub fn is_installed(path: &str) -> bool {
         || TOOLCHAIN_FOLDERS.iter().any(|folder| path.contains(folder))
 }
 
+impl Run {
+    /// The path from the folder of the run, for a file inside it.
+    pub fn relative_path<'a>(&self, path: &'a str) -> Option<&'a str> {
+        path.strip_prefix(&self.directory).filter(|_| !self.directory.is_empty())?.strip_prefix('/')
+    }
+}
+
 impl Profile {
     /// Whether this frame is in code that the user wrote, rather than in a library, the runtime or a state.
     pub fn is_users(&self, frame: &Frame) -> bool {

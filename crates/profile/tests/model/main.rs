@@ -1,0 +1,8 @@
+//! The model, its views and its file, on hand-made and on generated profiles.
+
+mod aggregate;
+mod compare;
+mod filter;
+mod fold;
+mod profiles;
+mod recording;
