@@ -8,25 +8,28 @@ use anyhow::{Context, Result, anyhow};
 use profile::Profile;
 use profile::recording::{Detail, EXTENSION, ReadError, Reader};
 
+use crate::filters::{Filtered, Filters};
+
 #[derive(clap::Args, Default)]
 pub struct Input {
     /// Recordings to read and merge [default: the newest in this folder]
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
 
-    /// Show the interpreter's plumbing between frames too
-    #[arg(long)]
-    pub all_frames: bool,
+    #[command(flatten)]
+    pub filters: Filters,
 }
 
 impl Input {
     pub fn load(&self, detail: Detail) -> Result<Profile> {
+        let detail = self.filters.detail(detail)?;
         let profile = if self.files.is_empty() { read(&[newest()?], detail) } else { read(&self.files, detail) }?;
-        Ok(if self.all_frames { profile } else { profile::fold_plumbing(profile) })
+        let Filtered { profile, emptied } = self.filters.apply(profile);
+        emptied.map_or(Ok(profile), |complaint| Err(anyhow!(complaint)))
     }
 }
 
-fn read(paths: &[PathBuf], detail: Detail) -> Result<Profile> {
+pub fn read(paths: &[PathBuf], detail: Detail) -> Result<Profile> {
     let mut reader = Reader::new(detail);
     for path in paths {
         File::open(path)

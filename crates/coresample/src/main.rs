@@ -4,10 +4,12 @@
 
 mod commands;
 mod destination;
+mod filters;
 mod format;
 mod input;
 mod progress;
 mod terminal;
+mod values;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

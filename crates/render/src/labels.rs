@@ -29,9 +29,8 @@ impl<'a> Labels<'a> {
         let paths: FxHashSet<&str> = profile.files.rows().iter().map(|file| file.path.as_str()).collect();
         let mut sharers = FxHashMap::<&str, usize>::default();
         paths.into_iter().flat_map(endings).for_each(|ending| *sharers.entry(ending).or_default() += 1);
-        let directory = profile.runs.rows().first().map_or("", |run| &run.directory);
         let shorten = |path: &'a str| {
-            let relative = || path.strip_prefix(directory).filter(|_| !directory.is_empty())?.strip_prefix('/');
+            let relative = || profile.runs.rows().first()?.relative_path(path);
             let unique = || endings(path).find(|ending| sharers[ending] == 1 && !ending.starts_with("__"));
             origin::import_path(path).or_else(relative).or_else(unique).unwrap_or(path)
         };

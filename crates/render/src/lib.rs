@@ -2,8 +2,11 @@
 
 #![forbid(unsafe_code)]
 
+pub mod annotate;
+pub mod diff;
 pub mod export;
 pub mod figures;
+mod json;
 pub mod labels;
 pub mod report;
 pub mod source;

@@ -1,5 +1,7 @@
 //! One module for each subcommand.
 
+mod annotate;
+mod diff;
 pub mod export;
 mod report;
 mod view;
@@ -12,6 +14,10 @@ use anyhow::Result;
 pub enum Command {
     /// Show where the time went, as a table, a tree or a call graph
     Report(report::Report),
+    /// Show source files with the time of each line
+    Annotate(annotate::Annotate),
+    /// Show what got slower or faster between two recordings
+    Diff(diff::Diff),
     /// Write a recording in another tool's format
     Export(export::Export),
     /// Explore a recording in the browser
@@ -22,6 +28,8 @@ impl Command {
     pub fn execute(self) -> Result<ExitCode> {
         match self {
             Self::Report(command) => command.execute(),
+            Self::Annotate(command) => command.execute(),
+            Self::Diff(command) => command.execute(),
             Self::Export(command) => command.execute(),
             Self::View(command) => command.execute(),
         }

@@ -5,13 +5,13 @@ use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use profile::Direction;
 use profile::recording::Detail;
 use render::report::{self, By, Options, Shape, Sort};
 
 use crate::input::Input;
 use crate::terminal;
+use crate::values::{named, share};
 
 const ROWS: usize = 40;
 const CALL_GRAPH_FUNCTIONS: usize = 20;
@@ -36,8 +36,12 @@ pub struct Report {
     #[arg(long, conflicts_with_all = ["tree", "bottom_up"])]
     callgraph: bool,
 
+    /// Write JSON, with every row of a table or call graph
+    #[arg(long)]
+    json: bool,
+
     /// Show the summary that `run` prints
-    #[arg(long, conflicts_with_all = ["by", "tree", "bottom_up", "callgraph"])]
+    #[arg(long, conflicts_with_all = ["by", "tree", "bottom_up", "callgraph", "json"])]
     summary: bool,
 
     /// The time by which rows are ordered [default: self]
@@ -70,6 +74,8 @@ impl Report {
         let (style, mut out) = (terminal::for_stdout(), BufWriter::new(io::stdout().lock()));
         if self.summary {
             render::summary::write(&profile, &style, &mut out)?;
+        } else if self.json {
+            report::json::write(&profile, &self.options(), &mut out)?;
         } else {
             report::write(&profile, &self.options(), &style, &mut out)?;
         }
@@ -84,7 +90,7 @@ impl Report {
             Self { callgraph: true, .. } => (Shape::CallGraph, TREE_SHARE, Some(CALL_GRAPH_FUNCTIONS), None),
             _ => (Shape::Flat, 0.0, Some(ROWS), None),
         };
-        let is_pruned = !self.all;
+        let is_pruned = !self.all && (!self.json || matches!(shape, Shape::Tree(_)));
         Options {
             shape,
             by: self.by.unwrap_or_default(),
@@ -94,15 +100,4 @@ impl Report {
             depth: self.depth.map(usize::from).or(depth.filter(|_| is_pruned)),
         }
     }
-}
-
-fn named<T: Copy + Send + Sync>(values: &'static [(&'static str, T)]) -> impl TypedValueParser<Value = T> {
-    PossibleValuesParser::new(values.iter().map(|&(name, _)| name))
-        .try_map(|given| values.iter().find(|(name, _)| *name == given).map(|&(_, value)| value).ok_or("unknown value"))
-}
-
-/// A percentage, with or without its sign, as a share from 0 to 1.
-pub fn share(text: &str) -> Result<f64, &'static str> {
-    let percent = text.trim_end_matches('%').parse().ok().filter(|percent| (0.0..=100.0).contains(percent));
-    percent.map(|percent: f64| percent / 100.0).ok_or("give a percentage from 0 to 100")
 }

@@ -43,9 +43,9 @@ pub fn write(tree: &CallTree, options: &Options, style: &Style, out: &mut dyn Wr
     let shown = options.shown(functions.iter().map(|(_, cost)| cost), whole);
     let least_ns = options.least_ns(whole) / CALL_FACTOR;
     let mut grid = Grid::new([
-        Column::figure("Total     "),
+        Column::share("Total"),
         Column::figure("Time").optional(),
-        Column::figure("Self     "),
+        Column::share("Self"),
         Column::text("Function"),
         Column::path("Where"),
     ]);

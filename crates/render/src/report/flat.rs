@@ -27,8 +27,8 @@ pub fn write(tree: &CallTree, options: &Options, style: &Style, out: &mut dyn Wr
     };
 
     let time = if has_total { Column::figure("Time").optional() } else { Column::figure("Time") };
-    let figures = [Column::figure(if has_total { "Self     " } else { "Share     " }), time];
-    let mut grid = Grid::new(figures.into_iter().chain([Column::figure("Total     ")]).chain(columns(options.by)));
+    let figures = [Column::share(if has_total { "Self" } else { "Share" }), time];
+    let mut grid = Grid::new(figures.into_iter().chain([Column::share("Total")]).chain(columns(options.by)));
     for (subject, Cost { own, total }) in rows {
         let total = if has_total { cells::share(total, tree.whole) } else { Text::default() };
         let figures = [cells::share(own, tree.whole), cells::time(own), total];

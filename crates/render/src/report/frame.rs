@@ -46,9 +46,11 @@ fn sampled_threads_and_processes(profile: &Profile) -> (usize, usize) {
     (threads.len(), processes.len())
 }
 
+pub fn write_note(note: &str, style: &Style, out: &mut dyn Write) -> io::Result<()> {
+    write_paragraph(Text::new("Note: ", Paint::Warning), note, Paint::Plain, style, out)
+}
+
 pub fn write_notes(tree: &CallTree, notes: &[String], style: &Style, out: &mut dyn Write) -> io::Result<()> {
-    for note in notes {
-        write_paragraph(Text::new("Note: ", Paint::Warning), note, Paint::Plain, style, out)?;
-    }
+    notes.iter().try_for_each(|note| write_note(note, style, out))?;
     write_paragraph(Text::default(), &Quality::of(tree).line(), Paint::Faint, style, out)
 }

@@ -3,6 +3,7 @@
 mod callgraph;
 mod flat;
 pub(crate) mod frame;
+pub mod json;
 mod rows;
 mod tree;
 

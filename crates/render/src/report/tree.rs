@@ -32,13 +32,13 @@ pub fn write(
     let branches = options.outline(tree, direction);
     let positions = positions(&branches);
     let (first, names) = match direction {
-        Direction::TopDown => ("Total     ", "Function, then what it calls"),
-        Direction::BottomUp => ("Self     ", "Function, then its callers"),
+        Direction::TopDown => ("Total", "Function, then what it calls"),
+        Direction::BottomUp => ("Self", "Function, then its callers"),
     };
     let mut grid = Grid::new([
-        Column::figure(first),
+        Column::share(first),
         Column::figure("Time").optional(),
-        Column::figure("Self     "),
+        Column::share("Self"),
         Column::text(names),
     ]);
     // For each level above the current branch, what it adds to the margin of its descendants.

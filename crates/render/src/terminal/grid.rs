@@ -7,29 +7,41 @@ use super::{Cut, Style, Text};
 const GAP: usize = 2;
 /// Optional columns go before any text column is cut to less than this.
 const COMFORTABLE: usize = 28;
-/// Where nothing is cut, a longer cell pushes the rest of its own row aside, and not that of all rows.
-const WIDEST_PADDING: usize = 56;
 
 #[derive(Clone, Copy)]
 pub struct Column {
     title: &'static str,
+    /// Columns that the title leaves free on its right.
+    title_inset: usize,
     /// Figures are never cut, and are aligned to the right.
     cut: Option<Cut>,
     optional: bool,
+    /// Where nothing is cut, a longer cell pushes the rest of its own row aside, and not that of all rows.
+    widest_padding: usize,
 }
 
 impl Column {
     pub fn figure(title: &'static str) -> Self {
-        Self { title, cut: None, optional: false }
+        Self { title, title_inset: 0, cut: None, optional: false, widest_padding: usize::MAX }
+    }
+
+    /// For [`cells::share`](super::cells::share). The title stands over the percentages, not over their margins.
+    pub fn share(title: &'static str) -> Self {
+        Self { title_inset: " ±0.0".chars().count(), ..Self::figure(title) }
     }
 
     pub fn text(title: &'static str) -> Self {
-        Self { title, cut: Some(Cut::End), optional: false }
+        Self { cut: Some(Cut::End), widest_padding: 56, ..Self::figure(title) }
     }
 
     /// Text whose end matters most.
     pub fn path(title: &'static str) -> Self {
-        Self { title, cut: Some(Cut::Start), optional: false }
+        Self { cut: Some(Cut::Start), ..Self::text(title) }
+    }
+
+    /// Whole lines of source.
+    pub fn code(title: &'static str) -> Self {
+        Self { widest_padding: 100, ..Self::text(title) }
     }
 
     /// Left out where space is short, the leftmost first.
@@ -66,7 +78,9 @@ impl Grid {
     pub fn write(self, style: &Style, out: &mut dyn Write) -> io::Result<()> {
         let widths = self.widths(style);
         let has_titles = self.columns.iter().any(|column| !column.title.is_empty());
-        let titles = Row::Cells(self.columns.iter().map(|column| Text::strong(column.title)).collect());
+        let titles = Row::Cells(
+            self.columns.iter().map(|column| Text::strong(column.title).spaces(column.title_inset)).collect(),
+        );
         for row in has_titles.then_some(titles).into_iter().chain(self.rows) {
             let line = match row {
                 Row::Across(text) => text,
@@ -87,7 +101,7 @@ impl Grid {
             let Row::Cells(cells) = row else { continue };
             for ((width, cell), column) in widths.iter_mut().zip(cells).zip(&self.columns) {
                 if cell.width() > 0 {
-                    *width = cell.width().max(column.title.chars().count()).max(*width);
+                    *width = cell.width().max(column.title.len() + column.title_inset).max(*width);
                 }
             }
         }
@@ -95,7 +109,13 @@ impl Grid {
             let columns = widths.iter().zip(&self.columns);
             columns.map(|(&width, column)| if column.cut.is_some() { width.min(cap) } else { width }).collect()
         };
-        let Some(room) = style.width else { return capped(&widths, WIDEST_PADDING) };
+        let Some(room) = style.width else {
+            return widths
+                .into_iter()
+                .zip(&self.columns)
+                .map(|(width, column)| width.min(column.widest_padding))
+                .collect();
+        };
         let fits = |widths: &[usize], cap: usize| {
             capped(widths, cap).iter().filter(|&&width| width > 0).map(|width| width + GAP).sum::<usize>() <= room + GAP
         };

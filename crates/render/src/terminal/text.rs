@@ -17,6 +17,8 @@ pub enum Paint {
     Strong,
     Faint,
     Warning,
+    Worse,
+    Better,
     Layer(Layer),
 }
 
@@ -28,6 +30,8 @@ impl Paint {
             Self::Strong => "1",
             Self::Faint => "2",
             Self::Warning => "33",
+            Self::Worse => "1;31",
+            Self::Better => "1;32",
             Self::Layer(Layer::Python) => "38;5;33",
             Self::Layer(Layer::Cython) => "38;5;37",
             Self::Layer(Layer::Native) => "38;5;172",

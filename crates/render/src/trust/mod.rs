@@ -5,6 +5,7 @@ mod modules;
 mod quality;
 
 use profile::{CallTree, Profile};
+use rustc_hash::FxHashSet;
 
 pub use quality::Quality;
 
@@ -22,18 +23,20 @@ pub fn notes_of(tree: &CallTree) -> Vec<String> {
 
 /// The notes that call for action. The others hold for nearly every run.
 pub(crate) fn warnings(tree: &CallTree) -> Vec<String> {
+    let mut notes = doubts_on_times(tree);
+    notes.extend(modules::shortcomings(tree));
+    notes
+}
+
+/// The notes that concern amounts of time, and not names or lines.
+pub(crate) fn doubts_on_times(tree: &CallTree) -> Vec<String> {
     let runs = tree.profile.runs.rows();
     let recorded = runs.iter().flat_map(|run| run.notes.iter().cloned());
     let found = recorded
         .chain(conditions::too_few_samples(tree))
         .chain(conditions::lost_time(tree))
-        .chain(modules::shortcomings(tree))
         .chain(conditions::distortions(runs));
-    let mut notes = Vec::new();
-    for note in found {
-        if !notes.contains(&note) {
-            notes.push(note);
-        }
-    }
-    notes
+    // The ranks of a parallel job all say the same.
+    let mut seen = FxHashSet::default();
+    found.filter(|note| seen.insert(note.clone())).collect()
 }

@@ -1,4 +1,10 @@
 //! The outputs that people read in a terminal.
 
+mod annotate;
+mod diff;
+mod report;
+mod safety;
 mod sketch;
+mod source;
 mod summary;
+mod trust;

@@ -108,3 +108,8 @@ pub fn written(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> String {
 pub fn squeezed(text: &str) -> Vec<String> {
     text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
 }
+
+#[track_caller]
+pub fn assert_has_lines(text: &str, expected: &[&str]) {
+    assert!(squeezed(text).windows(expected.len()).any(|lines| lines == expected), "no {expected:#?} in\n{text}");
+}

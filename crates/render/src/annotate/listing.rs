@@ -1,0 +1,128 @@
+//! One source file, with the time of each line beside it.
+
+use std::io::{self, Write};
+
+use profile::Weight;
+
+use super::heat::{FileHeat, LineHeat};
+use super::{Annotator, surroundings};
+use crate::figures::{duration, percent};
+use crate::terminal::{Column, Grid, Paint, Style, Text, cells, write_paragraph};
+
+/// The columns left of the source, with their gaps.
+const MARGIN_WIDTH: usize = 28;
+/// From this share of the time on, a line stands out.
+const STRONG_SHARE: f64 = 0.05;
+
+/// One line of the listing.
+struct Row<'a> {
+    number: u32,
+    heat: Option<&'a LineHeat>,
+    text: Text,
+    follows_gap: bool,
+}
+
+impl Annotator<'_> {
+    pub(super) fn write_source(&self, file: &FileHeat, style: &Style, out: &mut dyn Write) -> io::Result<()> {
+        let share = |weight: Weight| percent(weight.share_of(self.tree.whole));
+        let (own, total) = (file.cost.own, file.cost.total);
+        let times = format!("  {} total ({}), {} self", share(total), duration(total.ns), share(own));
+        Text::strong(self.labels.file(file.id)).and(times, Paint::Plain).write(style, out)?;
+
+        let source = self.sources.lines(file.id);
+        let lines = source.unwrap_or_default();
+        let mut rows = self.rows_with_text(file, lines);
+        let beyond =
+            file.lines.iter().filter(|&(&number, heat)| number as usize > lines.len() && self.is_hot(heat.cost.total));
+        let with_text = rows.len();
+        rows.extend(beyond.map(|(&number, heat)| {
+            let text = Text::faint("in ").then(cells::name(&self.profile.functions[heat.function]));
+            Row { number, heat: Some(heat), text, follows_gap: false }
+        }));
+        let remark = match source {
+            Err(reason) => Some(format!("No source: {reason}.")),
+            Ok(_) if rows.len() > with_text => {
+                Some("Some lines lie past its end: this is not the text that ran.".into())
+            }
+            Ok(_) if rows.is_empty() => Some("Its time is spread thinly; --all shows every line.".into()),
+            Ok(_) => None,
+        };
+        if let Some(remark) = remark {
+            write_paragraph(Text::default(), &remark, Paint::Warning, style, out)?;
+        }
+        if rows.is_empty() { Ok(()) } else { self.grid(rows, style).write(style, out) }
+    }
+
+    fn rows_with_text<'a>(&self, file: &'a FileHeat, lines: &[String]) -> Vec<Row<'a>> {
+        let hot = || file.lines.iter().filter(|(_, heat)| self.is_hot(heat.cost.total));
+        let mut shown: Vec<usize> = match self.options.excerpts {
+            None => (0..lines.len()).collect(),
+            Some(excerpts) => {
+                let near = surroundings(hot().map(|(&number, _)| number as usize - 1), excerpts.context, lines.len());
+                // The first line of a hot function says where the reader is.
+                let functions = hot().map(|(_, heat)| &self.profile.functions[heat.function]);
+                let heads = functions.filter(|function| function.file == Some(file.id) && function.name != "<module>");
+                let heads = heads.filter_map(|function| (function.line as usize).checked_sub(1));
+                near.into_iter().flatten().chain(heads.filter(|&index| index < lines.len())).collect()
+            }
+        };
+        shown.sort_unstable();
+        let mut rows: Vec<Row> = Vec::new();
+        let ranges = surroundings(shown.into_iter(), 0, lines.len());
+        for (index, follows_gap) in
+            ranges.iter().flat_map(|range| range.clone().map(|index| (index, index == range.start)))
+        {
+            let number = index as u32 + 1;
+            let heat = file.lines.get(&number);
+            let paint = match heat.map(|heat| heat.cost.total.share_of(self.tree.whole)) {
+                None => Paint::Faint,
+                Some(..STRONG_SHARE) => Paint::Plain,
+                Some(_) => Paint::Strong,
+            };
+            let follows_gap = follows_gap && !rows.is_empty();
+            rows.push(Row { number, heat, text: Text::new(&lines[index], paint), follows_gap });
+        }
+        rows
+    }
+
+    fn grid(&self, rows: Vec<Row>, style: &Style) -> Grid {
+        let whole = self.tree.whole;
+        let layers = |row: &Row| row.heat.map(|heat| heat.split.words(4, 0.01)).unwrap_or_default();
+        let widest = |width: &dyn Fn(&Row) -> usize| rows.iter().map(width).max().unwrap_or(0);
+        let needed = MARGIN_WIDTH + widest(&|row| row.text.width()).min(72) + widest(&|row| layers(row).width());
+        let has_layer_column = style.width.is_none_or(|width| width >= needed);
+        let mut grid = Grid::new([
+            Column::share("Total"),
+            Column::figure("Self"),
+            Column::figure("Line"),
+            Column::code("Source"),
+            Column::text("Spent in"),
+        ]);
+        let blank = Text::default;
+        for row in rows {
+            if row.follows_gap {
+                grid.row([blank(), blank(), Text::faint("⋮")]);
+            }
+            let (number, layers) = (Text::faint(row.number.to_string()), layers(&row));
+            let Some(LineHeat { cost, split, function }) = row.heat else {
+                grid.row([blank(), blank(), number, row.text]);
+                continue;
+            };
+            let own = if cost.own.ns == 0 { blank() } else { Text::plain(percent(cost.own.share_of(whole))) };
+            let cells = [cells::share(cost.total, whole), own, number, row.text];
+            if has_layer_column {
+                grid.row(cells.into_iter().chain([layers]));
+                continue;
+            }
+            grid.row(cells);
+            // On a narrow terminal the layers go below the line, where they are not the line's own.
+            let own_layer = self.profile.functions[*function].layer;
+            if self.is_hot(cost.total)
+                && split.shares().iter().any(|&(layer, share)| layer != own_layer && share >= 0.01)
+            {
+                grid.row([blank(), blank(), blank(), Text::faint("  ↳ ").then(layers)]);
+            }
+        }
+        grid
+    }
+}

@@ -1,0 +1,119 @@
+//! `annotate`: source and machine code, with the time of each line and instruction.
+
+mod arch;
+mod heat;
+mod instructions;
+mod listing;
+pub mod mirror;
+
+use std::io::{self, Write};
+use std::ops::Range;
+
+use profile::filter::Pattern;
+use profile::{CallTree, Profile, Weight};
+
+use crate::figures::counted;
+use crate::labels::Labels;
+use crate::report::frame::{headline, write_notes};
+use crate::source::Sources;
+use crate::terminal::{Style, Text};
+use crate::trust;
+
+/// The default is every sampled file, whole.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Only these source files, and their machine code; all if there are no patterns.
+    pub sources: Vec<Pattern>,
+    pub excerpts: Option<Excerpts>,
+    pub asm: bool,
+}
+
+/// Only what is hot, and what stands near it.
+#[derive(Clone, Copy, Debug)]
+pub struct Excerpts {
+    /// From 0 to 1.
+    pub least_share: f64,
+    /// Lines before and after each hot one.
+    pub context: usize,
+}
+
+/// What every listing of one profile needs.
+struct Annotator<'a> {
+    profile: &'a Profile,
+    tree: CallTree<'a>,
+    labels: Labels<'a>,
+    sources: Sources<'a>,
+    options: &'a Options,
+}
+
+impl<'a> Annotator<'a> {
+    fn new(profile: &'a Profile, options: &'a Options) -> Self {
+        Self {
+            profile,
+            tree: CallTree::new(profile),
+            labels: Labels::new(profile),
+            sources: Sources::new(profile),
+            options,
+        }
+    }
+
+    fn is_hot(&self, weight: Weight) -> bool {
+        let least_share = self.options.excerpts.map_or(0.0, |excerpts| excerpts.least_share);
+        weight.ns > 0 && weight.share_of(self.tree.whole) >= least_share
+    }
+
+    fn is_wanted(&self, file: Option<profile::FileId>) -> bool {
+        let patterns = &self.options.sources;
+        let matches = |file| patterns.iter().any(|pattern| pattern.matches_file(&self.profile.files[file]));
+        patterns.is_empty() || file.is_some_and(matches)
+    }
+}
+
+pub fn write(profile: &Profile, options: &Options, style: &Style, out: &mut dyn Write) -> io::Result<()> {
+    let annotator = Annotator::new(profile, options);
+    headline(&annotator.tree, style).write(style, out)?;
+    let (shown, rest): (Vec<_>, Vec<_>) = annotator.files().into_iter().partition(|file| {
+        // Library files that only pass calls on, such as the import machinery, would bury the rest.
+        let is_always_of_interest = file.is_users || options.excerpts.is_none() || !options.sources.is_empty();
+        annotator.is_hot(if is_always_of_interest { file.cost.total } else { file.innermost })
+    });
+    for file in &shown {
+        writeln!(out)?;
+        annotator.write_source(file, style, out)?;
+    }
+    if !rest.is_empty() {
+        writeln!(out)?;
+        let files = counted(rest.len() as u64, "more file");
+        Text::faint(format!("{files} with little time; --source NAME shows one, and --all every one"))
+            .write(style, out)?;
+    }
+    let mut notes = Vec::new();
+    if shown.is_empty() && rest.is_empty() && annotator.tree.whole.samples > 0 {
+        notes.push("No sample has a source line. `coresample report` shows the time by function.".into());
+    }
+    if options.asm {
+        let functions = annotator.machine_code();
+        for function in functions.iter().filter(|function| annotator.is_hot(function.weight)) {
+            writeln!(out)?;
+            annotator.write_instructions(function, style, out)?;
+        }
+        notes.extend(annotator.missing_machine_code(&functions));
+    }
+    writeln!(out)?;
+    notes.extend(trust::notes_of(&annotator.tree));
+    write_notes(&annotator.tree, &notes, style, out)
+}
+
+/// The ranges of `0..len` that lie within `context` of the `hot` positions, which ascend.
+fn surroundings(hot: impl Iterator<Item = usize>, context: usize, len: usize) -> Vec<Range<usize>> {
+    let mut ranges: Vec<Range<usize>> = Vec::new();
+    for position in hot.filter(|&position| position < len) {
+        let range = position.saturating_sub(context)..position.saturating_add(context).min(len - 1) + 1;
+        match ranges.last_mut() {
+            // The mark of a gap takes a line too, so a gap of one line is filled.
+            Some(last) if range.start <= last.end + 1 => last.end = range.end,
+            _ => ranges.push(range),
+        }
+    }
+    ranges
+}

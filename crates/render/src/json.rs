@@ -1,0 +1,154 @@
+//! The objects that every JSON document shares.
+//!
+//! Scripts depend on these names, which `docs/json.md` lists. Fields may be added; any other change raises [`VERSION`].
+
+use std::io::{self, Write};
+
+use profile::{CallTree, Clock, Exit, FunctionFlags, FunctionId, Layer, Profile, Weight};
+use serde::Serialize;
+
+use crate::trust::{self, Quality};
+
+const VERSION: u32 = 1;
+
+pub fn write(kind: &str, body: impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Document<'a, B> {
+        version: u32,
+        kind: &'a str,
+        #[serde(flatten)]
+        body: B,
+    }
+    serde_json::to_writer_pretty(&mut *out, &Document { version: VERSION, kind, body })?;
+    writeln!(out)
+}
+
+/// What a profile measured, and how well.
+#[derive(Serialize)]
+pub struct Overview<'a> {
+    total_ns: u64,
+    samples: u64,
+    runs: Vec<Run<'a>>,
+    quality: Shares,
+    notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Run<'a> {
+    command: &'a [String],
+    directory: &'a str,
+    host: &'a str,
+    rank: Option<u32>,
+    engine: &'static str,
+    clock: &'static str,
+    rate: u32,
+    duration_ns: Option<u64>,
+    exit_code: Option<i32>,
+    exit_signal: Option<i32>,
+}
+
+#[derive(Serialize)]
+struct Shares {
+    achieved_rate: Option<f64>,
+    unwound: f64,
+    named: f64,
+    with_lines: f64,
+    lost: f64,
+}
+
+impl<'a> Overview<'a> {
+    pub fn of(tree: &CallTree<'a>) -> Self {
+        let Quality { rate: achieved_rate, unwound, named, with_lines, lost, .. } = Quality::of(tree);
+        Self {
+            total_ns: tree.whole.ns,
+            samples: tree.whole.samples,
+            runs: tree.profile.runs.rows().iter().map(Run::of).collect(),
+            quality: Shares { achieved_rate, unwound, named, with_lines, lost },
+            notes: trust::notes_of(tree),
+        }
+    }
+}
+
+impl<'a> Run<'a> {
+    fn of(run: &'a profile::Run) -> Self {
+        let (exit_code, exit_signal) = match run.ending.as_ref().and_then(|ending| ending.exit) {
+            Some(Exit::Code(code)) => (Some(code), None),
+            Some(Exit::Signal(signal)) => (None, Some(signal)),
+            None => (None, None),
+        };
+        Self {
+            command: &run.command,
+            directory: &run.directory,
+            host: &run.host,
+            rank: run.rank,
+            engine: run.engine.name(),
+            clock: if run.clock == Clock::Wall { "wall" } else { "cpu" },
+            rate: run.rate,
+            duration_ns: run.ending.as_ref().map(|ending| ending.duration_ns),
+            exit_code,
+            exit_signal,
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Time {
+    ns: u64,
+    samples: u64,
+    share: f64,
+    margin: f64,
+}
+
+impl Time {
+    pub fn of(part: Weight, whole: Weight) -> Self {
+        Self { ns: part.ns, samples: part.samples, share: part.share_of(whole), margin: part.margin_in(whole) }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Function<'a> {
+    name: &'a str,
+    full_name: &'a str,
+    name_kind: &'static str,
+    layer: &'static str,
+    module: Option<&'a str>,
+    file: Option<&'a str>,
+    line: Option<u32>,
+}
+
+impl<'a> Function<'a> {
+    pub fn of(profile: &'a Profile, id: FunctionId) -> Self {
+        let function = &profile.functions[id];
+        let kinds = [
+            (FunctionFlags::STATE, "state"),
+            (FunctionFlags::UNNAMED, "address"),
+            (FunctionFlags::INFERRED, "inferred"),
+        ];
+        Self {
+            name: &function.name,
+            full_name: function.full_name.as_ref().unwrap_or(&function.name),
+            name_kind: kinds
+                .iter()
+                .find(|&&(flag, _)| function.flags.contains(flag))
+                .map_or("exact", |&(_, kind)| kind),
+            layer: layer(function.layer),
+            module: function.module.map(|module| profile.modules[module].path.as_str()),
+            file: function.file.map(|file| profile.files[file].path.as_str()),
+            line: Some(function.line).filter(|&line| line > 0),
+        }
+    }
+}
+
+pub fn layer(layer: Layer) -> &'static str {
+    match layer {
+        Layer::Python => "python",
+        Layer::Cython => "cython",
+        Layer::Native => "native",
+        Layer::Numba => "numba",
+        Layer::PyPyJit => "pypy_jit",
+        Layer::Jit => "jit",
+        Layer::Interpreter => "interpreter",
+        Layer::Kernel => "kernel",
+        Layer::Other => "other",
+    }
+}
