@@ -2,6 +2,9 @@
 
 #![forbid(unsafe_code)]
 
+pub mod cython;
+pub mod module_names;
 #[path = "cpython/qualified.rs"]
 pub mod qualified;
+pub mod source_paths;
 pub mod symbols;

@@ -31,6 +31,10 @@ impl Extents {
         Extents { ascending }
     }
 
+    pub fn all(&self) -> &[Range<u64>] {
+        &self.ascending
+    }
+
     pub fn around(&self, address: u64) -> Option<Range<u64>> {
         self.ascending[..self.count_up_to(address)].last().filter(|extent| extent.contains(&address)).cloned()
     }

@@ -8,6 +8,7 @@ mod debug_files;
 mod dwarf;
 mod elf;
 mod extents;
+mod inferred;
 mod names;
 mod plt;
 mod table;
@@ -20,6 +21,8 @@ use debug_files::DebugFiles;
 use dwarf::Dwarf;
 use elf::Elf;
 use extents::Extents;
+pub(crate) use inferred::slots::SLOTS;
+pub use inferred::{InferredName, InferredNames};
 use names::Language;
 use table::SymbolTable;
 
@@ -123,7 +126,9 @@ impl Symbols {
             frames.push(SourceFrame::default());
         }
         let outermost = &mut frames[0];
-        let language = place.language.unwrap_or_else(|| self.table().language());
+        // Asking the whole table is slow, and only matters for a trailing underscore.
+        let of_file = || symbol.raw_name.split(['.', '@']).next()?.ends_with('_').then(|| self.table().language());
+        let language = place.language.or_else(of_file).unwrap_or(Language::Other);
         // Callers know a C function by its exported name, and DWARF often has an internal alias.
         if outermost.name.is_none() || (language == Language::Other && symbol.global) {
             outermost.name = Some(names::readable(symbol.raw_name, language));
@@ -135,6 +140,17 @@ impl Symbols {
     /// The innermost file and line from each address on, for all of `range`. Empty if it has no lines.
     pub fn line_rows(&self, range: Range<u64>) -> Vec<(u64, Option<PathBuf>, u32)> {
         self.dwarf().map(|dwarf| dwarf.line_rows(range)).unwrap_or_default()
+    }
+
+    /// Whether the name of something that the file imports or exports contains `text`.
+    pub(crate) fn links_with(&self, text: &str) -> bool {
+        let names = elf::Dynamic::read(&self.elf).symbols().unwrap_or_default().strings;
+        memchr::memmem::find(names, text.as_bytes()).is_some()
+    }
+
+    /// The bytes that hold the file's string literals.
+    pub(crate) fn constants(&self) -> &'static [u8] {
+        self.elf.section_bytes(".rodata").unwrap_or(self.elf.bytes)
     }
 
     fn debug_file(&self) -> Option<&(Elf, PathBuf)> {

@@ -8,7 +8,7 @@ use object::elf::{self, Sym64};
 use super::Symbol;
 use super::elf::{Dynamic, Elf, RawSymbols};
 use super::extents::Extents;
-use super::names::Language;
+use super::names::{self, Language};
 use super::plt::Stubs;
 
 /// Few lookups need the unwind table, so it is read on demand.
@@ -79,7 +79,11 @@ impl SymbolTable {
             let is_source = |suffix: &str| {
                 ["f", "for", "f77", "f90", "f95", "f03", "f08"].iter().any(|s| s.eq_ignore_ascii_case(suffix))
             };
-            let is_fortran = self.dynamic.needed_libraries().any(is_runtime) || suffixes.any(is_source);
+            let mut symbols =
+                self.entries.iter().filter_map(|entry| self.tables[entry.table as usize].name(self.raw(entry)));
+            let is_fortran = self.dynamic.needed_libraries().any(is_runtime)
+                || suffixes.any(is_source)
+                || symbols.any(names::is_fortran);
             if is_fortran { Language::Fortran } else { Language::Other }
         })
     }

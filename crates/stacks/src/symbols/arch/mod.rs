@@ -21,3 +21,33 @@ pub fn stubs(machine: Machine, code: &[u8], address: u64, stub_size: u64) -> Vec
         _ => Vec::new(),
     }
 }
+
+/// An instruction that names an address or leaves the straight path.
+#[derive(Clone, Copy)]
+pub struct Reference {
+    pub at: u64,
+    pub kind: ReferenceKind,
+    /// 0 where it is not known.
+    pub target: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ReferenceKind {
+    /// The address is loaded into a register.
+    Address,
+    /// It is loaded into the register of a call's first argument.
+    FirstArgument,
+    Call,
+    Jump,
+    Branch,
+    /// A return, a trap or an indirect jump.
+    End,
+}
+
+/// Those in one function's code, ascending.
+pub fn references(machine: Machine, code: &[u8], address: u64) -> Vec<Reference> {
+    match machine {
+        EM_X86_64 => x86_64::references(code, address),
+        _ => Vec::new(),
+    }
+}

@@ -1,6 +1,8 @@
 use std::ops::Range;
 
-use super::StubTarget;
+use iced_x86::{Decoder, DecoderOptions, Mnemonic, OpKind, Register};
+
+use super::{Reference, ReferenceKind, StubTarget};
 
 const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
 const BND: &[u8] = &[0xf2];
@@ -27,4 +29,25 @@ pub fn stubs(code: &[u8], address: u64, stub_size: u64) -> Vec<(Range<u64>, Stub
         Some((start..end, target))
     });
     stubs.collect()
+}
+
+pub fn references(code: &[u8], address: u64) -> Vec<Reference> {
+    let instructions = Decoder::with_ip(64, code, address, DecoderOptions::NONE).into_iter();
+    let references = instructions.filter_map(|instruction| {
+        let is_direct = instruction.op0_kind() == OpKind::NearBranch64;
+        let (kind, target) = match instruction.mnemonic() {
+            Mnemonic::Lea if instruction.is_ip_rel_memory_operand() => {
+                let is_argument = instruction.op0_register() == Register::RDI;
+                let kind = if is_argument { ReferenceKind::FirstArgument } else { ReferenceKind::Address };
+                (kind, instruction.ip_rel_memory_address())
+            }
+            Mnemonic::Call => (ReferenceKind::Call, instruction.near_branch_target()),
+            Mnemonic::Jmp if is_direct => (ReferenceKind::Jump, instruction.near_branch_target()),
+            Mnemonic::Jmp | Mnemonic::Ret | Mnemonic::Ud2 => (ReferenceKind::End, 0),
+            _ if is_direct => (ReferenceKind::Branch, instruction.near_branch_target()),
+            _ => return None,
+        };
+        Some(Reference { at: instruction.ip(), kind, target })
+    });
+    references.collect()
 }

@@ -39,7 +39,13 @@ pub fn function(dwarf: &Dwarf, unit: &Rc<Unit>, entry: UnitOffset) -> (SourceFra
         scopes.iter().filter(|scope| scope.is_inline_namespace).filter_map(|scope| scope.name.as_deref()).collect();
     let name = match (raw_name, function.name.as_deref()) {
         (Some(raw_name), _) if names::is_mangled(raw_name) => Some(names::demangled(raw_name, &inline_namespaces)),
-        (_, Some(name)) => Some(names::in_scopes(&scope_names(&scopes, name), name, language)),
+        (_, Some(name)) => Some(match (name.find("._omp_fn."), scopes.split_first()) {
+            // An outlined region is named after the symbol of the function that it lies in.
+            (Some(suffix), Some((Declaration { tag: gimli::DW_TAG_subprogram, name: Some(parent), .. }, outer))) => {
+                names::in_scopes(&scope_names(outer, parent), &format!("{parent}{}", &name[suffix..]), language)
+            }
+            _ => names::in_scopes(&scope_names(&scopes, name), name, language),
+        }),
         (raw_name, None) => raw_name.map(|raw_name| names::readable(raw_name, language)),
     };
     let frame = SourceFrame {
@@ -57,10 +63,8 @@ fn scope_names<'a>(scopes: &'a [Declaration], function: &str) -> Vec<&'a str> {
     let mut names = Vec::new();
     let mut inside = function;
     for scope in scopes.iter().filter(|scope| !scope.is_inline_namespace) {
-        // An outlined region is named after the function that it lies in, and that is enough.
-        let is_repeated = scope.tag == gimli::DW_TAG_subprogram && function.contains("._omp_fn.");
         match scope.name.as_deref() {
-            Some(name) if !is_repeated => names.push(name),
+            Some(name) => names.push(name),
             None if scope.tag != gimli::DW_TAG_namespace && inside.starts_with("operator()") => names.push("{lambda}"),
             _ => {}
         }

@@ -24,12 +24,19 @@ const OPERATORS: [&str; 13] = ["<=>", "<<=", ">>=", "->*", "<<", ">>", "<=", ">=
 
 /// The short and the full name.
 pub fn demangle(symbol: &str, inline_namespaces: &[&str]) -> Option<(String, String)> {
+    // The demangler fails on some `enable_if` conditions in a signature. The name before it is a symbol of its own.
+    let mut names = symbol.match_indices('E').map(|(end, _)| &symbol[..=end]).take(RECURSION_LIMIT as usize);
+    demangle_whole(symbol, inline_namespaces).or_else(|| names.find_map(|name| demangle_whole(name, inline_namespaces)))
+}
+
+fn demangle_whole(symbol: &str, inline_namespaces: &[&str]) -> Option<(String, String)> {
     let parsed = Symbol::new_with_options(symbol, &ParseOptions::default().recursion_limit(RECURSION_LIMIT)).ok()?;
     let options = DemangleOptions::new().recursion_limit(RECURSION_LIMIT);
     let full = parsed.demangle_with_options(&options).ok()?;
     let bare =
         parsed.demangle_with_options(&options.no_params().no_return_type().hide_expression_literal_types()).ok()?;
-    Some((shorten(&bare, inline_namespaces), full))
+    // The demangler leaves the qualifier on the methods of local classes.
+    Some((shorten(bare.trim_end_matches(" const"), inline_namespaces), full))
 }
 
 pub fn shorten(name: &str, inline_namespaces: &[&str]) -> String {
@@ -74,6 +81,8 @@ impl Shortener<'_> {
         }
         let mut arguments: Vec<String> =
             split_arguments(arguments).map(|one| self.shorten(one.trim(), depth - 1)).collect();
+        // An empty parameter pack leaves an empty argument.
+        arguments.retain(|argument| !argument.is_empty());
         let is_default = |argument: &String| DEFAULT_ARGUMENTS.iter().any(|default| argument.starts_with(default));
         let is_standard = short.rsplit(' ').next().is_some_and(|template| template.starts_with("std::"));
         while is_standard && arguments.len() > 1 && arguments.last().is_some_and(is_default) {

@@ -67,6 +67,11 @@ pub fn readable(raw_name: &str, language: Language) -> Name {
     parts.name(fortran::demangle(parts.base, language == Language::Fortran).as_deref().unwrap_or(parts.base), None)
 }
 
+/// Whether only a Fortran compiler writes such a symbol.
+pub fn is_fortran(raw_name: &str) -> bool {
+    fortran::demangle(raw_name, false).is_some()
+}
+
 /// Whether this is a symbol of C++ or Rust.
 pub fn is_mangled(raw_name: &str) -> bool {
     raw_name.starts_with("_Z") || (raw_name.starts_with("_R") && rustc_demangle::try_demangle(raw_name).is_ok())
