@@ -8,55 +8,57 @@ use render::figures::{duration, percent};
 
 use crate::values::nanoseconds;
 
+/// Given for each option, because a heading for the whole group would also take in the options that follow it.
+const HEADING: &str = "Filters";
+
 #[derive(clap::Args, Default)]
-#[command(next_help_heading = "Filters")]
 pub struct Filters {
     /// Keep only the time under a function, module or path: whole words, with * for any text
-    #[arg(long, value_name = "PATTERN")]
+    #[arg(long, value_name = "PATTERN", help_heading = HEADING)]
     focus: Vec<Pattern>,
 
     /// Drop the time under a function, module or path
-    #[arg(long, value_name = "PATTERN")]
+    #[arg(long, value_name = "PATTERN", help_heading = HEADING)]
     ignore: Vec<Pattern>,
 
     /// Take the frames of a function, module or path out; their callers get the time
-    #[arg(long, value_name = "PATTERN")]
+    #[arg(long, value_name = "PATTERN", help_heading = HEADING)]
     hide: Vec<Pattern>,
 
     /// Keep only these threads
-    #[arg(long, value_name = "TID|NAME")]
+    #[arg(long, value_name = "TID|NAME", help_heading = HEADING)]
     thread: Vec<Pattern>,
 
     /// Keep only these processes
-    #[arg(long, value_name = "PID|COMMAND")]
+    #[arg(long, value_name = "PID|COMMAND", help_heading = HEADING)]
     process: Vec<Pattern>,
 
     /// Keep only the processes that run this executable
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", help_heading = HEADING)]
     executable: Vec<Pattern>,
 
     /// Start at this time after the start of the run: 1.5, 200ms, 2m
-    #[arg(long, value_name = "TIME", value_parser = nanoseconds)]
+    #[arg(long, value_name = "TIME", value_parser = nanoseconds, help_heading = HEADING)]
     from: Option<u64>,
 
     /// End at this time after the start of the run
-    #[arg(long, value_name = "TIME", value_parser = nanoseconds)]
+    #[arg(long, value_name = "TIME", value_parser = nanoseconds, help_heading = HEADING)]
     to: Option<u64>,
 
     /// Show only Python frames; each gets the time of the native code that it calls
-    #[arg(long, conflicts_with = "all_frames")]
+    #[arg(long, conflicts_with = "all_frames", help_heading = HEADING)]
     python_only: bool,
 
     /// Show only your own code; each line gets the time of the libraries that it calls
-    #[arg(long, conflicts_with = "all_frames")]
+    #[arg(long, conflicts_with = "all_frames", help_heading = HEADING)]
     fold_libraries: bool,
 
     /// Show the interpreter's plumbing between frames too
-    #[arg(long)]
+    #[arg(long, help_heading = HEADING)]
     all_frames: bool,
 
     /// Name C++ and Rust functions with their parameters and all template arguments
-    #[arg(long)]
+    #[arg(long, help_heading = HEADING)]
     full_names: bool,
 }
 
