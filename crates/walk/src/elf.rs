@@ -75,6 +75,13 @@ impl Segment {
     }
 }
 
+/// A file, and what a process added to the addresses in it when loading it.
+#[derive(Clone, Copy)]
+pub struct Image {
+    pub bytes: &'static [u8],
+    pub bias: u64,
+}
+
 /// A table of program headers.
 #[derive(Clone, Copy)]
 pub struct Segments {

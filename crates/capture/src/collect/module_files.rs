@@ -1,0 +1,131 @@
+//! Getting hold of the very file that a process has loaded, whatever has happened to its path since.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use rustc_hash::FxHashMap;
+use walk::Memory;
+use walk::elf::{self, Header, Segments};
+use walk::record::LoadHeader;
+use zerocopy::IntoBytes;
+
+use crate::{ProcessMemory, mapped};
+
+/// A small file that changed this recently may be overwritten in place next, so it is copied instead of mapped.
+const RECENT_SECONDS: i64 = 600;
+const SMALL_BYTES: u64 = 4 << 20;
+const ALL_COPIES_BYTES: u64 = 32 << 20;
+/// The most that is read out of a process for one module.
+const MAX_IMAGE_BYTES: u64 = 512 << 20;
+
+pub struct ModuleFile {
+    pub path: PathBuf,
+    pub bytes: Option<&'static [u8]>,
+    pub may_be_interpreter: bool,
+}
+
+#[derive(Default)]
+pub struct ModuleFiles {
+    by_identity_and_path: FxHashMap<(u64, PathBuf), ModuleFile>,
+    copied_bytes: u64,
+}
+
+impl ModuleFiles {
+    pub fn find(&mut self, memory: ProcessMemory, header: &LoadHeader, path: &Path) -> &mut ModuleFile {
+        let unread = || ModuleFile { path: path.to_owned(), bytes: None, may_be_interpreter: true };
+        let file = self.by_identity_and_path.entry((header.identity, path.to_owned())).or_insert_with(unread);
+        if file.bytes.is_none() {
+            let search = Search { memory, header };
+            (file.path, file.bytes) = search.run(path, &mut self.copied_bytes);
+        }
+        file
+    }
+}
+
+struct Search<'a> {
+    memory: ProcessMemory,
+    header: &'a LoadHeader,
+}
+
+impl Search<'_> {
+    fn run(&self, path: &Path, copied_bytes: &mut u64) -> (PathBuf, Option<&'static [u8]>) {
+        if path.is_relative() {
+            return ("[vdso]".into(), mapped::own_vdso().filter(|bytes| self.is_it(bytes)));
+        }
+        let mut open = |path: &Path| self.read_file(mapped::open_regular(path)?, copied_bytes);
+        if let Some(bytes) = open(path) {
+            return (fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()), Some(bytes));
+        }
+        // The process may have moved to another folder since, or have other mounts than we do.
+        let process = PathBuf::from(format!("/proc/{}", self.memory.pid));
+        let mapped_path = self.mapped_path(&process);
+        let inside = |path: &Path| process.join("root").join(path.strip_prefix("/").unwrap_or(path));
+        let mut candidates =
+            [mapped_path.as_deref().map(inside), Some(inside(path)), Some(process.join("exe"))].into_iter();
+        let bytes = candidates.find_map(|candidate| open(&candidate?));
+        let bytes = bytes.or_else(|| self.keep(self.keepsake())).or_else(|| self.keep(self.loaded_image()?));
+        (mapped_path.filter(|_| bytes.is_some()).unwrap_or_else(|| path.components().collect()), bytes)
+    }
+
+    fn is_it(&self, file: &[u8]) -> bool {
+        Segments::of_file(&file).and_then(|table| table.identity(&file, |segment| segment.offset))
+            == Some(self.header.identity)
+    }
+
+    fn keep(&self, bytes: Vec<u8>) -> Option<&'static [u8]> {
+        self.is_it(&bytes).then(|| &*bytes.leak())
+    }
+
+    fn read_file(&self, mut file: File, copied_bytes: &mut u64) -> Option<&'static [u8]> {
+        let metadata = file.metadata().ok()?;
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_secs() as i64;
+        if now - metadata.ctime() < RECENT_SECONDS && metadata.len() <= SMALL_BYTES && *copied_bytes < ALL_COPIES_BYTES
+        {
+            let mut bytes = Vec::new();
+            file.read_to_end(&mut bytes).ok()?;
+            return self.keep(bytes).inspect(|bytes| *copied_bytes += bytes.len() as u64);
+        }
+        mapped::map(&file).filter(|mapping| self.is_it(mapping)).map(mapped::keep)
+    }
+
+    fn mapped_path(&self, process: &Path) -> Option<PathBuf> {
+        let maps = fs::read(process.join("maps")).ok()?;
+        let start = format!("{:08x}-", self.header.start & !(walk::arch::PAGE - 1));
+        let line = maps.split(|&byte| byte == b'\n').find(|line| line.starts_with(start.as_bytes()))?;
+        let path = &line[line.iter().position(|&byte| byte == b'/')?..];
+        Some(std::ffi::OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into())
+    }
+
+    fn keepsake(&self) -> Vec<u8> {
+        self.memory.read_up_to(self.header.keepsake.address, self.header.keepsake.len.min(MAX_IMAGE_BYTES) as usize)
+    }
+
+    /// The loaded segments, put back where the file had them. That gives unwind tables and exported names.
+    fn loaded_image(&self) -> Option<Vec<u8>> {
+        let (start, bias) = (self.header.start, self.header.bias);
+        let mut header = Header::read(&self.memory, start)?;
+        let segments: Vec<_> = header.segments(start).iter(&self.memory).collect();
+        let mut image = Vec::new();
+        for segment in segments.iter().filter(|segment| segment.kind == elf::LOAD) {
+            let end = segment.offset.checked_add(segment.file_size).filter(|&end| end <= MAX_IMAGE_BYTES)? as usize;
+            image.resize(image.len().max(end), 0);
+            self.memory.read(segment.address.wrapping_add(bias), &mut image[segment.offset as usize..end])?;
+        }
+        // The loader has added the bias to the addresses in the dynamic section.
+        for segment in segments.iter().filter(|segment| segment.kind == elf::DYNAMIC) {
+            let entries = image.get_mut(segment.offset as usize..)?.get_mut(..segment.file_size as usize)?;
+            for value in entries.as_chunks_mut::<8>().0.iter_mut().skip(1).step_by(2) {
+                if (start..self.header.end).contains(&u64::from_ne_bytes(*value)) {
+                    *value = u64::from_ne_bytes(*value).wrapping_sub(bias).to_ne_bytes();
+                }
+            }
+        }
+        (header.section_headers, header.section_header_count, header.section_names) = (0, 0, 0);
+        header.write_to_prefix(&mut image).ok()?;
+        Some(image)
+    }
+}

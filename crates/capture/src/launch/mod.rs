@@ -1,0 +1,122 @@
+//! Starting the program so that it behaves as if the shell had started it.
+//!
+//! The process that the user started becomes a thin *waiter*. It starts the recorder, which starts the program, and
+//! both adopt orphans. The recorder is thus an ancestor of all that it profiles, which reading their memory needs.
+//! It never reaps the program, so however the recorder ends, the waiter gets the program's own status.
+
+mod executable;
+mod inherited;
+mod signals;
+mod waiter;
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+use std::{env, thread};
+
+use profile::Exit;
+use walk::session::{self, other_preloads};
+
+pub use executable::{find_program, obstacle};
+
+use crate::{Error, Session, sys};
+
+/// The recorder process, before it has started the program.
+pub struct Recorder {
+    waiter: UnixStream,
+}
+
+pub struct Program {
+    pub pid: u32,
+}
+
+/// Forks, and returns only in the recorder. Call it while the process has a single thread.
+pub fn become_recorder() -> Result<Recorder, Error> {
+    let (to_recorder, to_waiter) = UnixStream::pair().map_err(Error::Fork)?;
+    signals::take_over();
+    adopt_orphans();
+    // SAFETY: with a single thread, the child may go on as usual.
+    match sys::checked(unsafe { libc::fork() }).map_err(Error::Fork)? {
+        0 => {
+            adopt_orphans();
+            // SAFETY: it reads the name. With one of its own, the recorder is spared by `killall coresample`.
+            unsafe { libc::prctl(libc::PR_SET_NAME, c"csprof-recorder".as_ptr()) };
+            Ok(Recorder { waiter: to_waiter })
+        }
+        recorder => {
+            drop(to_waiter);
+            waiter::run(recorder, to_recorder)
+        }
+    }
+}
+
+fn adopt_orphans() {
+    // SAFETY: it takes no pointers.
+    unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1) };
+}
+
+impl Recorder {
+    /// Call it while the process has a single thread. `command` must not be empty.
+    pub fn launch(self, command: &[OsString], session: &Session, agent: &Path) -> Result<Program, Error> {
+        let failed = |cause| Error::Launch { program: command[0].to_string_lossy().into_owned(), cause };
+        let inherited = env::var_os("LD_PRELOAD").unwrap_or_default();
+        let preloads: Vec<_> = other_preloads(inherited.as_bytes()).chain([agent.as_os_str().as_bytes()]).collect();
+        let variable = session.publish()?;
+        // SAFETY: no other thread exists. Unlike `Command::env`, this keeps the order of the other variables.
+        unsafe {
+            env::set_var("LD_PRELOAD", OsStr::from_bytes(&preloads.join(&b':')));
+            env::set_var(OsStr::from_bytes(session::VARIABLE.to_bytes()), variable);
+        }
+
+        let mut program = Command::new(&command[0]);
+        let waiter = self.waiter.try_clone().map_err(failed)?;
+        let before_exec = move || {
+            // The child tells the waiter itself, in case the recorder is killed at this very moment.
+            let _ = (&waiter).write_all(&std::process::id().to_ne_bytes());
+            inherited::restore();
+            Ok(())
+        };
+        signals::discard_pending();
+        // SAFETY: the closure makes only system calls.
+        let pid = unsafe { program.args(&command[1..]).pre_exec(before_exec) }.spawn().map_err(failed)?.id();
+        drop(program);
+
+        inherited::close_programs_files();
+        sys::set_soft_limit(libc::RLIMIT_NOFILE, sys::limit(libc::RLIMIT_NOFILE).rlim_max);
+        // Without this thread the connection closes, and the waiter passes signals on by itself.
+        let _ = thread::Builder::new().name("signals".into()).spawn(move || signals::relay(self.waiter, pid));
+        Ok(Program { pid })
+    }
+}
+
+impl Program {
+    /// Reaps orphans until the program ends. Returns how, and the CPU time of it and the children that it waited for.
+    pub(crate) fn wait(&self) -> io::Result<(Exit, u64)> {
+        loop {
+            // SAFETY: the kernel writes one `siginfo_t`, whose fields are those of `SIGCHLD`, and one `rusage`.
+            let (pid, code, status, usage) = unsafe {
+                let mut usage: libc::rusage = std::mem::zeroed();
+                let (any, options) = (libc::P_ALL, libc::WEXITED | libc::WNOWAIT);
+                let peek = |info: *mut libc::siginfo_t| {
+                    libc::syscall(libc::SYS_waitid, any, 0, info, options, &raw mut usage) as i32
+                };
+                let info: libc::siginfo_t = match sys::filled(peek) {
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                    info => info?,
+                };
+                (info.si_pid(), info.si_code, info.si_status(), usage)
+            };
+            if pid as u32 == self.pid {
+                let cpu_us =
+                    [usage.ru_utime, usage.ru_stime].iter().map(|t| t.tv_sec * 1_000_000 + t.tv_usec).sum::<i64>();
+                let exit = if code == libc::CLD_EXITED { Exit::Code(status) } else { Exit::Signal(status) };
+                return Ok((exit, cpu_us as u64 * 1000));
+            }
+            waiter::reap(pid);
+        }
+    }
+}

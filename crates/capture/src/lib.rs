@@ -1,0 +1,35 @@
+//! Launching the program, driving its clocks, and collecting what its agents send.
+//!
+//! All that needs `unsafe` in the recorder is here, behind safe calls. What comes out is a stream of [`Event`]s.
+
+pub mod agent_file;
+mod collect;
+pub mod launch;
+pub mod machine;
+mod mapped;
+pub mod perf;
+mod process_memory;
+mod session;
+mod sys;
+
+pub use collect::{Collector, Event, FindRuntime, Outcome, Started};
+pub use mapped::map_file;
+pub use process_memory::ProcessMemory;
+pub use session::Session;
+pub use sys::now_ns;
+
+/// Each message is a whole sentence for the user.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot share memory with the program: {0}; check `ulimit -f` and `ulimit -v`, and that /proc is mounted")]
+    Session(std::io::Error),
+    #[error(
+        "found no folder for the agent library that is private, writable and allows execution; \
+         set CORESAMPLE_CACHE to one whose path has no space or colon"
+    )]
+    NoAgentFolder,
+    #[error("cannot start the recorder process: {0}; check `ulimit -u`")]
+    Fork(std::io::Error),
+    #[error("cannot run {program}: {cause}")]
+    Launch { program: String, cause: std::io::Error },
+}

@@ -1,0 +1,125 @@
+//! Perf events as clocks. Each counts one thread's CPU time and signals it, but only when that finds it in user code:
+//! such a signal cannot interrupt a system call. The recorder owns them, so the program has no descriptor of ours.
+
+use std::ffi::c_int;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::{fs, io};
+
+use perf_event_open_sys::bindings as perf;
+use perf_event_open_sys::{ioctls, perf_event_open};
+use walk::hash;
+use walk::session::SIGNAL;
+
+use crate::sys::{self, checked};
+
+const F_SETSIG: c_int = 10;
+const F_SETOWN_EX: c_int = 15;
+const F_OWNER_TID: c_int = 0;
+/// A period is drawn anew after this many samples. That restarts the countdown, so it is not done often.
+const SAMPLES_PER_PERIOD: u32 = 256;
+/// Periods are drawn from this share of the nominal one. Work whose own period is a round number then drifts through
+/// the sampling phase within a few dozen samples, and no other period stays in step for long.
+const PERIOD_SHARE: std::ops::Range<f64> = 0.965..0.99;
+
+pub(crate) struct ThreadClock {
+    event: OwnedFd,
+    nominal_ns: u64,
+    period_ns: u64,
+    samples: u32,
+}
+
+impl ThreadClock {
+    pub fn start(tid: u32, nominal_ns: u64) -> io::Result<Self> {
+        let period_ns = draw_period(nominal_ns);
+        let event = open(tid, period_ns)?;
+        let (descriptor, owner) = (event.as_raw_fd(), [F_OWNER_TID, tid as c_int]);
+        // SAFETY: the descriptor is open, and only the second call takes a pointer, to the two numbers that it reads.
+        unsafe {
+            checked(libc::fcntl(descriptor, F_SETSIG, SIGNAL))?;
+            checked(libc::fcntl(descriptor, F_SETOWN_EX, owner.as_ptr()))?;
+            checked(libc::fcntl(descriptor, libc::F_SETFL, libc::O_ASYNC))?;
+            checked(ioctls::ENABLE(descriptor, 0))?;
+        }
+        Ok(Self { event, nominal_ns, period_ns, samples: 0 })
+    }
+
+    pub fn descriptor(&self) -> u64 {
+        self.event.as_raw_fd() as u64
+    }
+
+    /// Turns a weight in nominal periods into time.
+    pub fn weigh(&mut self, nominal_weight_ns: u64) -> u64 {
+        let weight_ns = (nominal_weight_ns as f64 * self.period_ns as f64 / self.nominal_ns as f64) as u64;
+        self.samples += 1;
+        if self.samples.is_multiple_of(SAMPLES_PER_PERIOD) {
+            let period_ns = draw_period(self.nominal_ns);
+            // SAFETY: the descriptor is open, and the kernel reads one number.
+            if unsafe { libc::ioctl(self.event.as_raw_fd(), perf::PERIOD.into(), &period_ns) } == 0 {
+                self.period_ns = period_ns;
+            }
+        }
+        weight_ns
+    }
+}
+
+fn draw_period(nominal_ns: u64) -> u64 {
+    let draw = hash::mix(hash::mix(sys::now_ns(), nominal_ns), 0) as f64 / u64::MAX as f64;
+    (nominal_ns as f64 * (PERIOD_SHARE.start + draw * (PERIOD_SHARE.end - PERIOD_SHARE.start))) as u64
+}
+
+fn open(tid: u32, period_ns: u64) -> io::Result<OwnedFd> {
+    let mut attributes = perf::perf_event_attr::default();
+    attributes.size = size_of_val(&attributes) as u32;
+    attributes.type_ = perf::PERF_TYPE_SOFTWARE;
+    attributes.config = perf::PERF_COUNT_SW_TASK_CLOCK.into();
+    attributes.sample_period = period_ns;
+    attributes.set_disabled(1);
+    attributes.set_exclude_kernel(1);
+    attributes.set_exclude_hv(1);
+    let mut open = |remove_on_exec| {
+        attributes.set_remove_on_exec(remove_on_exec);
+        // SAFETY: it reads the attributes, and returns a new descriptor that nothing else owns.
+        unsafe {
+            let flags = perf::PERF_FLAG_FD_CLOEXEC.into();
+            checked(perf_event_open(&mut attributes, tid as i32, -1, -1, flags))
+                .map(|event| OwnedFd::from_raw_fd(event))
+        }
+    };
+    // Kernels before 5.13 refuse the flag. There the signal may reach a program without the agent, which ignores it.
+    open(1).or_else(|error| if error.raw_os_error() == Some(libc::EINVAL) { open(0) } else { Err(error) })
+}
+
+/// Why perf events cannot be used here, as a phrase; or nothing if they can.
+pub fn denial() -> Option<String> {
+    let is_filtered = fs::read_to_string("/proc/self/status").is_ok_and(|status| status.contains("Seccomp:\t2"));
+    let paranoia =
+        fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").ok().and_then(|n| n.trim().parse::<i32>().ok());
+    // The first event on an idle machine takes the kernel many milliseconds to set up, and would delay the start.
+    // It checks permission before it looks for the thread, so asking for one that cannot exist answers at once.
+    let probe =
+        || open(i32::MAX as u32, 1_000_000).err().and_then(|error| error.raw_os_error()).filter(|&e| e != libc::ESRCH);
+    let error = if is_filtered { in_child(probe) } else { probe() }?;
+    Some(match paranoia {
+        Some(level @ 3..) => format!("kernel.perf_event_paranoid is {level}, and must be 2 or less"),
+        _ if is_filtered => "a seccomp filter denies them, as containers do by default".to_owned(),
+        None => "this kernel does not have them".to_owned(),
+        Some(_) => format!("the kernel answers: {}", io::Error::from_raw_os_error(error)),
+    })
+}
+
+/// Some filters kill the process that asks.
+fn in_child(probe: impl FnOnce() -> Option<c_int>) -> Option<c_int> {
+    // SAFETY: the child makes only system calls before it exits, and `waitpid` writes one number.
+    let status = unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            sys::set_soft_limit(libc::RLIMIT_CORE, 0);
+            libc::_exit(probe().unwrap_or(0));
+        }
+        sys::filled(|status| if child > 0 { libc::waitpid(child, status, 0) } else { -1 })
+    };
+    match status {
+        Ok(status) if libc::WIFEXITED(status) => Some(libc::WEXITSTATUS(status)).filter(|&error| error != 0),
+        _ => Some(libc::EPERM),
+    }
+}

@@ -1,0 +1,97 @@
+//! Safe forms of the plain system calls that the standard library lacks.
+
+use std::ffi::c_int;
+use std::io;
+use std::mem::MaybeUninit;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Release;
+use std::time::Duration;
+
+pub fn checked(result: c_int) -> io::Result<c_int> {
+    if result == -1 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// Runs a call that fills in a C structure.
+///
+/// # Safety
+/// All zeros must be a valid `T`.
+pub unsafe fn filled<T>(call: impl FnOnce(*mut T) -> c_int) -> io::Result<T> {
+    let mut value = MaybeUninit::zeroed();
+    checked(call(value.as_mut_ptr()))?;
+    // SAFETY: the caller vouches for it.
+    Ok(unsafe { value.assume_init() })
+}
+
+fn nanoseconds(time: libc::timespec) -> u64 {
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+fn clock_ns(clock: libc::clockid_t) -> Option<u64> {
+    // SAFETY: it writes one `timespec`.
+    unsafe { filled(|time| libc::clock_gettime(clock, time)) }.ok().map(nanoseconds)
+}
+
+/// The clock that stamps samples.
+pub fn now_ns() -> u64 {
+    clock_ns(libc::CLOCK_MONOTONIC).unwrap_or(0)
+}
+
+/// The CPU time of all threads that a process has ever had, until it is reaped.
+pub fn process_cpu_ns(pid: u32) -> Option<u64> {
+    const SCHEDULER_TIME: libc::clockid_t = 2;
+    clock_ns(!(pid as libc::clockid_t) << 3 | SCHEDULER_TIME).filter(|_| pid != 0)
+}
+
+pub fn tick_ns() -> u64 {
+    // SAFETY: it writes one `timespec`. The coarse clock moves once a tick.
+    let resolution = unsafe { filled(|time| libc::clock_getres(libc::CLOCK_MONOTONIC_COARSE, time)) };
+    resolution.map_or(4_000_000, nanoseconds).max(1)
+}
+
+pub fn is_thread_of(pid: u32, tid: u32) -> bool {
+    // SAFETY: signal 0 sends nothing.
+    unsafe { libc::syscall(libc::SYS_tgkill, pid, tid, 0) == 0 }
+}
+
+pub fn user_id() -> u32 {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::geteuid() }
+}
+
+pub fn limit(resource: libc::__rlimit_resource_t) -> libc::rlimit {
+    // SAFETY: it writes one `rlimit`.
+    unsafe { filled(|limit| libc::getrlimit(resource, limit)) }.unwrap_or(libc::rlimit { rlim_cur: 0, rlim_max: 0 })
+}
+
+pub fn set_soft_limit(resource: libc::__rlimit_resource_t, value: u64) {
+    // SAFETY: it reads one `rlimit`.
+    unsafe { libc::setrlimit(resource, &libc::rlimit { rlim_cur: value, ..limit(resource) }) };
+}
+
+/// Sleeps until the bell rings, unless it has rung since it showed `seen`.
+pub fn await_bell(bell: &AtomicU32, seen: u32, timeout: Duration) {
+    let timeout = libc::timespec { tv_sec: timeout.as_secs() as i64, tv_nsec: timeout.subsec_nanos().into() };
+    // SAFETY: it reads the word and the timeout.
+    unsafe { libc::syscall(libc::SYS_futex, bell.as_ptr(), libc::FUTEX_WAIT, seen, &timeout) };
+}
+
+pub fn ring_bell(bell: &AtomicU32) {
+    bell.fetch_add(1, Release);
+    // SAFETY: waking only compares the address.
+    unsafe { libc::syscall(libc::SYS_futex, bell.as_ptr(), libc::FUTEX_WAKE, 1) };
+}
+
+pub struct SystemName {
+    pub host: String,
+    pub release: String,
+}
+
+pub fn system_name() -> SystemName {
+    // SAFETY: it writes one `utsname`.
+    let name = unsafe { filled(|name| libc::uname(name)) }.ok();
+    let text = |field: &[libc::c_char]| field.iter().take_while(|&&c| c != 0).map(|&c| c as u8 as char).collect();
+    SystemName {
+        host: name.as_ref().map_or_else(String::new, |name| text(&name.nodename)),
+        release: name.as_ref().map_or_else(String::new, |name| text(&name.release)),
+    }
+}
