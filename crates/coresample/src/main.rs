@@ -7,7 +7,10 @@ mod destination;
 mod filters;
 mod format;
 mod input;
+mod output;
+mod program;
 mod progress;
+mod recorder;
 mod terminal;
 mod values;
 

@@ -1,10 +1,26 @@
 //! From raw samples to named stacks: unwinding, symbols, and the merge with each runtime's frames.
+//!
+//! The [`Assembler`] is fed what the agents sent, in order, and builds a profile. It needs no running process, so
+//! stored samples can be replayed through it.
 
 #![forbid(unsafe_code)]
 
+mod address_space;
+mod arch;
+mod assembler;
+mod binary;
+mod catalog;
+pub mod cpython;
 pub mod cython;
+mod hot_code;
 pub mod module_names;
-#[path = "cpython/qualified.rs"]
-pub mod qualified;
+mod native;
+mod process;
 pub mod source_paths;
+mod sources;
+mod stack_image;
 pub mod symbols;
+mod unwind;
+
+pub use assembler::{Assembler, NewProcess};
+pub use catalog::Options;

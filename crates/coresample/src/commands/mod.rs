@@ -4,6 +4,7 @@ mod annotate;
 mod diff;
 pub mod export;
 mod report;
+mod run;
 mod view;
 
 use std::process::ExitCode;
@@ -12,6 +13,8 @@ use anyhow::Result;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Run a program, record where its time goes, and print a summary
+    Run(run::Run),
     /// Show where the time went, as a table, a tree or a call graph
     Report(report::Report),
     /// Show source files with the time of each line
@@ -27,6 +30,7 @@ pub enum Command {
 impl Command {
     pub fn execute(self) -> Result<ExitCode> {
         match self {
+            Self::Run(command) => command.execute(),
             Self::Report(command) => command.execute(),
             Self::Annotate(command) => command.execute(),
             Self::Diff(command) => command.execute(),

@@ -1,0 +1,134 @@
+//! Where a run's recording goes, and what is shown of it at the end.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufWriter, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::process;
+
+use anyhow::{Result, anyhow};
+use profile::recording::{Detail, EXTENSION};
+use render::terminal::Style;
+
+use crate::commands::export::export_file;
+use crate::destination::Destination;
+use crate::format::Format;
+use crate::input::Input;
+
+/// A recording holds source code.
+const PRIVATE: u32 = 0o600;
+
+/// Until the program has started, nothing on disk is changed for good.
+pub struct Output {
+    path: PathBuf,
+    /// It is read back for the summary, so for a pipe or a device it is a temporary file.
+    file: File,
+    stream: Option<File>,
+    export: Option<(Format, PathBuf)>,
+    is_placeholder: bool,
+}
+
+impl Output {
+    /// If `asked` names an export, the recording gets its default name in the same folder.
+    pub fn open(asked: Option<PathBuf>) -> Result<Self> {
+        let cannot_write = |path: &Path, error: io::Error| {
+            anyhow!("cannot write {}: {}; choose another place with -o", path.display(), describe(&error))
+        };
+        let default = PathBuf::from(format!("coresample-{}.{EXTENSION}", process::id()));
+        let export = asked.as_ref().and_then(|path| Some((Format::from_path(path)?, path.clone())));
+        let path = match &export {
+            Some((_, path)) => {
+                Destination::open(path).map(|_| path.with_file_name(default)).map_err(|e| cannot_write(path, e))?
+            }
+            None => asked.unwrap_or(default),
+        };
+        let (file, stream, is_placeholder) = open_files(&path).map_err(|error| cannot_write(&path, error))?;
+        Ok(Self { path, file, stream, export, is_placeholder })
+    }
+
+    /// Call it once the program has started. An older recording at the path is given up here.
+    pub fn begin(&mut self) -> io::Result<impl Write + '_> {
+        self.is_placeholder = false;
+        self.file.set_len(0)?;
+        // Another user's file that we may write keeps the mode that they chose.
+        let _ = self.file.set_permissions(Permissions::from_mode(PRIVATE));
+        Ok(Copies(&self.file, self.stream.as_ref()))
+    }
+
+    pub fn complain(&self, error: &io::Error) {
+        let (path, error) = (self.path.display(), describe(error));
+        let _ = writeln!(
+            io::stderr(),
+            "coresample: cannot write all of {path}: {error}; it holds the run up to that point"
+        );
+    }
+
+    /// Prints the summary, if there is a style for it, and makes the export.
+    pub fn present(&self, style: Option<Style>) -> Result<()> {
+        // The program may have moved or removed the file.
+        let files = vec![format!("/proc/self/fd/{}", self.file.as_raw_fd()).into()];
+        let input = Input { files, ..Input::default() };
+        let exported = self.export.as_ref().map(|(format, path)| export_file(&input, *format, path).map(|()| path));
+        let Some(style) = style else { return exported.transpose().map(drop) };
+
+        let mut out = BufWriter::new(io::stderr().lock());
+        writeln!(out)?;
+        render::summary::write(&input.load(Detail::Totals)?, &style, &mut out)?;
+        if self.stream.is_none() {
+            writeln!(
+                out,
+                "\nRecorded in {}. See more with `coresample report`, `annotate` or `view`.",
+                self.path.display()
+            )?;
+        }
+        if let Some(path) = exported.transpose()? {
+            writeln!(out, "Exported to {}.", path.display())?;
+        }
+        Ok(out.flush()?)
+    }
+}
+
+impl Drop for Output {
+    fn drop(&mut self) {
+        if self.is_placeholder {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
+/// The file to read back, the stream that it stands in for, and whether the file is new.
+fn open_files(path: &Path) -> io::Result<(File, Option<File>, bool)> {
+    let mut options = File::options();
+    options.write(true).mode(PRIVATE);
+    if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+        let stream = options.open(path)?;
+        return Ok((tempfile::tempfile()?, Some(stream), false));
+    }
+    match options.read(true).clone().create_new(true).open(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok((options.open(path)?, None, false)),
+        created => Ok((created?, None, true)),
+    }
+}
+
+/// The system's words, without Rust's "(os error 2)".
+fn describe(error: &io::Error) -> String {
+    let text = error.to_string();
+    text.split(" (os error").next().unwrap_or(&text).to_lowercase()
+}
+
+struct Copies<'a>(&'a File, Option<&'a File>);
+
+impl Write for Copies<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        [Some(self.0), self.1]
+            .into_iter()
+            .flatten()
+            .try_for_each(|mut file| file.write_all(bytes))
+            .map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

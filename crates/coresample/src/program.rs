@@ -1,0 +1,80 @@
+//! The program that the user asks to run, as a command that is known to be able to start.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use capture::launch;
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = true)]
+pub struct Program {
+    /// Run a module, as `python -m` does. All that follows is the module's
+    #[arg(short = 'm', value_name = "MODULE", num_args = 1.., allow_hyphen_values = true)]
+    module: Vec<OsString>,
+
+    /// Run code, as `python -c` does. All that follows is the code's
+    #[arg(short = 'c', value_name = "CODE", num_args = 1.., allow_hyphen_values = true)]
+    code: Vec<OsString>,
+
+    /// A script or a command, and its arguments
+    #[arg(value_name = "PROGRAM", trailing_var_arg = true)]
+    words: Vec<OsString>,
+}
+
+impl Program {
+    pub fn command(self) -> Result<Vec<OsString>> {
+        let (option, words) = match (self.module, self.code) {
+            (module, _) if !module.is_empty() => (Some("-m"), [module, self.words].concat()),
+            (_, code) if !code.is_empty() => (Some("-c"), [code, self.words].concat()),
+            _ => (None, self.words),
+        };
+        let first = Path::new(words.first().context("name a script or a command to run")?);
+        let command = if option.is_some() || is_script(first)? {
+            [python()?.into()].into_iter().chain(option.map(OsString::from)).chain(words).collect()
+        } else {
+            words
+        };
+
+        let name = Path::new(&command[0]).display();
+        let Some(executable) = launch::find_program(&command[0]) else {
+            bail!("cannot find the command {name}; check the name, or give its path");
+        };
+        if let Some(obstacle) = launch::obstacle(&executable) {
+            bail!(
+                "cannot profile {name}: it is {}, and so cannot load the agent; \
+                 run the Python program that it starts directly, or use an ordinary build",
+                obstacle.description()
+            );
+        }
+        Ok(command)
+    }
+}
+
+/// Fails for a script that cannot be read.
+fn is_script(path: &Path) -> Result<bool> {
+    if !path.extension().is_some_and(|ending| ["py", "pyw", "pyc", "pyz"].iter().any(|&known| ending == known)) {
+        return Ok(
+            path.join("__main__.py").is_file() && launch::find_program(path.as_os_str()).is_none_or(|p| p.is_dir())
+        );
+    }
+    // Packages install commands such as `mpirun.py` too.
+    if !path.exists() && launch::find_program(path.as_os_str()).is_some() {
+        return Ok(false);
+    }
+    match path.metadata().and_then(|file| if file.is_file() { File::open(path).map(drop) } else { Ok(()) }) {
+        Ok(()) => Ok(true),
+        Err(error) => bail!("cannot read the script {}: {}; check its path", path.display(), error.kind()),
+    }
+}
+
+fn python() -> Result<PathBuf> {
+    let in_environment =
+        env::var_os("VIRTUAL_ENV").map(|root| Path::new(&root).join("bin/python")).filter(|path| path.exists());
+    let on_path = || ["python", "python3"].into_iter().find(|name| launch::find_program(OsStr::new(name)).is_some());
+    in_environment.or_else(|| on_path().map(PathBuf::from)).context(
+        "found no python on PATH; activate an environment, or name one: coresample run -- /path/to/python script.py",
+    )
+}

@@ -1,0 +1,108 @@
+//! The code that one process has loaded. Addresses here are the ones at run time.
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::rc::Rc;
+
+use walk::Memory;
+use walk::arch::{LOADER, PAGE};
+
+use crate::arch;
+use crate::binary::{Binary, Memo};
+use crate::native::NativeModule;
+use crate::unwind::Rule;
+
+pub struct Region {
+    pub extent: Range<u64>,
+    pub bias: u64,
+    pub module: Rc<NativeModule>,
+}
+
+impl Region {
+    /// The address that the file states.
+    pub fn stated(&self, address: u64) -> u64 {
+        address.wrapping_sub(self.bias)
+    }
+}
+
+pub struct AddressSpace {
+    /// Ascending, and apart.
+    regions: Vec<Region>,
+    last_found: Cell<usize>,
+    /// Code outside any module is read from the process, as long as that lives.
+    memory: Box<dyn Memory>,
+    generated_rules: Memo<Option<Rc<Rule>>>,
+    generated_returns: Memo<bool>,
+}
+
+impl AddressSpace {
+    pub fn new(memory: Box<dyn Memory>) -> Self {
+        let (generated_rules, generated_returns) = Default::default();
+        Self { regions: Vec::new(), last_found: Cell::new(0), memory, generated_rules, generated_returns }
+    }
+
+    pub fn add(&mut self, region: Region) {
+        self.regions.retain(|old| old.extent.end <= region.extent.start || region.extent.end <= old.extent.start);
+        let index = self.regions.partition_point(|old| old.extent.start < region.extent.start);
+        self.regions.insert(index, region);
+    }
+
+    pub fn remove(&mut self, start: u64) {
+        self.regions.retain(|region| region.extent.start != start);
+    }
+
+    /// Generated code may be replaced at any time, so what is known of it should not be kept for long.
+    pub fn forget_generated_code(&mut self) {
+        (self.generated_rules, self.generated_returns) = Default::default();
+    }
+
+    pub fn find(&self, address: u64) -> Option<&Region> {
+        let at = |index: usize| self.regions.get(index).filter(|region| region.extent.contains(&address));
+        at(self.last_found.get()).or_else(|| {
+            self.last_found.set(self.regions.partition_point(|region| region.extent.end <= address));
+            at(self.last_found.get())
+        })
+    }
+
+    fn in_binary<T>(&self, address: u64, ask: impl FnOnce(&Binary, u64) -> T) -> Option<T> {
+        self.find(address).map(|region| ask(&region.module.binary, region.stated(address)))
+    }
+
+    pub fn table_rule(&self, address: u64) -> Option<Rc<Rule>> {
+        self.in_binary(address, Binary::table_rule)?
+    }
+
+    pub fn analysed_rule(&self, pc: u64) -> Option<Rc<Rule>> {
+        let analyse = || arch::rule_from_code(pc, |address| self.generated_code(address), |_| false).map(Rc::new);
+        self.in_binary(pc, Binary::analysed_rule).unwrap_or_else(|| self.generated_rules.get(pc, analyse))
+    }
+
+    pub fn is_return_address(&self, pc: u64) -> bool {
+        self.in_binary(pc, Binary::is_return_address).unwrap_or_else(|| {
+            self.generated_returns.get(pc, || {
+                let mut code = [0; arch::CALL_BYTES];
+                self.memory.read(pc.wrapping_sub(code.len() as u64), &mut code).is_some() && arch::ends_with_call(&code)
+            })
+        })
+    }
+
+    pub fn starts_function(&self, address: u64) -> bool {
+        self.in_binary(address, Binary::starts_function) == Some(true)
+    }
+
+    /// The loader's first instructions, which run libraries' constructors, are all of it that has no unwind table.
+    pub fn is_loader_entry(&self, address: u64) -> bool {
+        let is_entry = |binary: &Binary, stated| {
+            let is_loader = binary.name().as_bytes().starts_with(LOADER) || binary.name().starts_with("ld-2.");
+            is_loader && binary.tables().is_some() && binary.table_extent(stated).is_none()
+        };
+        self.in_binary(address, is_entry) == Some(true)
+    }
+
+    fn generated_code(&self, address: u64) -> Option<Vec<u8>> {
+        [2, 1].into_iter().find_map(|pages| {
+            let mut code = vec![0; (pages * PAGE - address % PAGE) as usize];
+            self.memory.read(address, &mut code).map(|()| code)
+        })
+    }
+}

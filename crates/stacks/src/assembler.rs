@@ -1,0 +1,159 @@
+//! Building a profile from what the agents of one run have sent.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use profile::{Activity, ProcessId, Profile, Run, Sample, StackId, ThreadId, state};
+use rustc_hash::FxHashMap;
+use walk::Memory;
+use walk::record::{LoadHeader, RawSample, Record, SampleHeader};
+
+use crate::address_space::{AddressSpace, Region};
+use crate::binary::Binary;
+use crate::catalog::{Catalog, Options, RUN};
+use crate::hot_code::HotCode;
+use crate::native::NativeModule;
+use crate::process::{Process, Scratch};
+use crate::sources::{self, path_text};
+
+/// No sample weighs more than a day. A program can write anything into its ring.
+const MAX_WEIGHT_NS: u64 = 86_400_000_000_000;
+
+pub struct NewProcess {
+    pub pid: u32,
+    /// Its own pid, if it replaces another image by `exec`.
+    pub parent_pid: u32,
+    pub time_ns: u64,
+    pub executable: PathBuf,
+    pub command: Vec<OsString>,
+    pub directory: Option<PathBuf>,
+    pub memory: Box<dyn Memory>,
+}
+
+/// Each program image has a `key` that the caller chooses. Times are on the clock that stamps samples.
+pub struct Assembler {
+    catalog: Catalog,
+    start_ns: u64,
+    total_ns: u64,
+    processes: FxHashMap<u32, Process>,
+    newest_by_pid: FxHashMap<u32, ProcessId>,
+    /// The thread of each process that carries its lost time.
+    lost_threads: FxHashMap<ProcessId, ThreadId>,
+    modules: FxHashMap<(PathBuf, *const u8), Rc<NativeModule>>,
+    hot_code: HotCode,
+    scratch: Scratch,
+}
+
+impl Assembler {
+    pub fn new(run: Run, start_ns: u64, options: Options) -> Self {
+        let mut catalog = Catalog::new(options);
+        catalog.builder.profile.runs.push(run);
+        let (processes, newest_by_pid, lost_threads, modules, hot_code, scratch) = Default::default();
+        Self { catalog, start_ns, total_ns: 0, processes, newest_by_pid, lost_threads, modules, hot_code, scratch }
+    }
+
+    /// Its samples may be taken out at any time.
+    pub fn profile(&mut self) -> &mut Profile {
+        &mut self.catalog.builder.profile
+    }
+
+    pub fn run(&mut self) -> &mut Run {
+        &mut self.profile().runs[RUN]
+    }
+
+    pub fn start_process(&mut self, key: u32, new: NewProcess) {
+        let row = profile::Process {
+            run: RUN,
+            pid: new.pid,
+            parent: self.newest_by_pid.get(&new.parent_pid).copied(),
+            executable: path_text(&new.executable),
+            command: new.command.iter().map(|word| path_text(Path::new(word))).collect(),
+            rank: None,
+            started_ns: new.time_ns.saturating_sub(self.start_ns),
+        };
+        let id = self.profile().processes.push(row);
+        self.newest_by_pid.insert(new.pid, id);
+        let directory = new.directory.unwrap_or_else(|| self.run().directory.clone().into());
+        self.processes.insert(key, Process::new(id, directory, AddressSpace::new(new.memory)));
+    }
+
+    pub fn end_process(&mut self, key: u32) {
+        self.processes.remove(&key);
+    }
+
+    pub fn load_module(&mut self, key: u32, header: &LoadHeader, path: &Path, bytes: Option<&'static [u8]>) {
+        let Some(process) = self.processes.get_mut(&key) else { return };
+        let (bytes, map_file) = (bytes.unwrap_or_default(), self.catalog.options.map_file);
+        let read = || Rc::new(NativeModule::new(Binary::new(path, bytes, map_file)));
+        let module = self.modules.entry((path.to_owned(), bytes.as_ptr())).or_insert_with(read).clone();
+        process.load(&mut self.catalog, Region { extent: header.start..header.end, bias: header.bias, module });
+    }
+
+    pub fn add_record(&mut self, key: u32, record: &Record) {
+        let Some(process) = self.processes.get_mut(&key) else { return };
+        match *record {
+            Record::ThreadStart { tid } | Record::ThreadEnd { tid } => _ = process.threads.remove(&tid),
+            Record::ThreadName { tid, name } => {
+                let thread = process.threads.entry(tid).or_default();
+                thread.name = sources::text(name);
+                if let Some(id) = thread.id {
+                    self.catalog.builder.profile.threads[id].name.clone_from(&thread.name);
+                }
+            }
+            Record::Unload { start } => process.space.remove(start),
+            Record::Code(ref code) => process.add_code(&mut self.catalog, code),
+            Record::Sample(ref sample) => self.add_sample(key, sample),
+            Record::Process { .. } | Record::Load { .. } => {}
+        }
+    }
+
+    /// Books CPU time that was not sampled, to the given program image or else to the first.
+    pub fn add_lost(&mut self, key: Option<u32>, time_ns: u64, weight_ns: u64) {
+        let process = key.and_then(|key| self.processes.get(&key)).map_or(ProcessId(0), |process| process.id);
+        let profile = &mut self.catalog.builder.profile;
+        let Some(row) = profile.processes.get(process).filter(|_| weight_ns > 0) else { return };
+        let row = profile::Thread { process, tid: row.pid, name: state::LOST.to_owned() };
+        let thread = *self.lost_threads.entry(process).or_insert_with(|| profile.threads.push(row));
+        let stack = self.with_state(None, state::LOST);
+        self.push(Sample { time_ns, weight_ns, address: 0, thread, stack, count: 0, activity: Activity::Lost });
+    }
+
+    /// Adds what is known only at the end.
+    pub fn finish(&mut self) {
+        std::mem::take(&mut self.hot_code).store(&mut self.catalog, self.total_ns);
+    }
+
+    fn add_sample(&mut self, key: u32, raw: &RawSample) {
+        let Some(process) = self.processes.get_mut(&key) else { return };
+        let SampleHeader { time_ns, user_ns, kernel_ns, tid, flags, .. } = raw.header;
+        let resolved = process.resolve(&mut self.catalog, &mut self.scratch, raw);
+        let (Some(stack), Some(state)) = (resolved.stack, process.threads.get_mut(&tid)) else { return };
+        let row = || profile::Thread { process: process.id, tid, name: state.name.clone() };
+        let thread = state.id.unwrap_or_else(|| self.catalog.builder.profile.threads.push(row()));
+        state.id = Some(thread);
+
+        let sample =
+            Sample { time_ns, weight_ns: user_ns, address: 0, thread, stack, count: 1, activity: Activity::User };
+        if user_ns > 0 {
+            resolved.leaf.iter().for_each(|(module, address)| self.hot_code.add(module, *address, user_ns));
+            self.push(Sample { address: resolved.leaf.map_or(0, |(_, address)| address), ..sample });
+        }
+        if kernel_ns > 0 {
+            let stack =
+                self.with_state(Some(stack).filter(|_| flags & SampleHeader::KERNEL_UNPLACED == 0), state::KERNEL);
+            self.push(Sample { weight_ns: kernel_ns, stack, activity: Activity::Kernel, ..sample });
+        }
+    }
+
+    fn with_state(&mut self, stack: Option<StackId>, name: &str) -> StackId {
+        let frame = self.catalog.builder.state(name);
+        self.catalog.builder.stack(stack, frame)
+    }
+
+    fn push(&mut self, sample: Sample) {
+        let (time_ns, weight_ns) = (sample.time_ns.saturating_sub(self.start_ns), sample.weight_ns.min(MAX_WEIGHT_NS));
+        self.total_ns = self.total_ns.saturating_add(weight_ns);
+        self.profile().samples.push(Sample { time_ns: time_ns.min(i64::MAX as u64), weight_ns, ..sample });
+    }
+}

@@ -1,0 +1,168 @@
+//! One ELF file, and what has been worked out about its code. Processes that load the same file share it.
+//!
+//! Addresses here are the ones that the file states.
+
+use std::cell::{OnceCell, RefCell};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use object::{Object, ObjectSection};
+use rustc_hash::FxHashMap;
+use walk::elf::{self, Segment, Segments};
+
+use crate::arch;
+use crate::symbols::{MapFile, Symbols};
+use crate::unwind::{Rule, UnwindTables};
+
+/// Answers that are worked out once for each address.
+pub struct Memo<T>(RefCell<FxHashMap<u64, T>>);
+
+impl<T> Default for Memo<T> {
+    fn default() -> Self {
+        Self(RefCell::default())
+    }
+}
+
+impl<T: Clone> Memo<T> {
+    pub fn get(&self, address: u64, work_out: impl FnOnce() -> T) -> T {
+        if let Some(known) = self.0.borrow().get(&address) {
+            return known.clone();
+        }
+        let answer = work_out();
+        self.0.borrow_mut().insert(address, answer.clone());
+        answer
+    }
+}
+
+/// The loaded parts of an ELF file.
+pub struct Contents {
+    pub bytes: &'static [u8],
+    segments: Vec<Segment>,
+}
+
+impl Contents {
+    pub fn new(bytes: &'static [u8]) -> Self {
+        Self { bytes, segments: Segments::of_file(&bytes).map_or_else(Vec::new, |table| table.iter(&bytes).collect()) }
+    }
+
+    /// From `address` to the end of its segment.
+    pub fn bytes_at(&self, address: u64) -> Option<&'static [u8]> {
+        self.segments.iter().find_map(|segment| self.rest_of(segment, address))
+    }
+
+    pub fn code_at(&self, address: u64) -> Option<&'static [u8]> {
+        let mut executable = self.segments.iter().filter(|segment| segment.flags & elf::EXECUTABLE != 0);
+        executable.find_map(|segment| self.rest_of(segment, address))
+    }
+
+    pub fn code(&self, extent: &Range<u64>) -> Option<&'static [u8]> {
+        self.code_at(extent.start)?.get(..extent.end.checked_sub(extent.start)? as usize)
+    }
+
+    pub fn extent(&self) -> Range<u64> {
+        Segments::of_file(&self.bytes).and_then(|table| table.extent(&self.bytes)).unwrap_or_default()
+    }
+
+    pub fn is_executable(&self) -> bool {
+        self.segment(elf::INTERPRETER).is_some()
+    }
+
+    pub fn build_id(&self) -> Option<&'static [u8]> {
+        let place = Segments::of_file(&self.bytes)?.build_id(&self.bytes, |segment| segment.offset)?;
+        self.bytes.get(place.start as usize..place.end as usize)
+    }
+
+    fn segment(&self, kind: u32) -> Option<&Segment> {
+        self.segments.iter().find(|segment| segment.kind == kind)
+    }
+
+    fn rest_of(&self, segment: &Segment, address: u64) -> Option<&'static [u8]> {
+        let end = segment.offset.saturating_add(segment.file_size).min(self.bytes.len() as u64);
+        self.bytes.get(segment.offset_of(address)? as usize..end as usize)
+    }
+}
+
+pub struct Binary {
+    pub path: PathBuf,
+    pub contents: Contents,
+    pub symbols: Symbols,
+    tables: OnceCell<Option<UnwindTables>>,
+    table_rules: Memo<Option<Rc<Rule>>>,
+    analysed_rules: Memo<Option<Rc<Rule>>>,
+    return_addresses: Memo<bool>,
+    /// By the start of a function.
+    landing_places: Memo<Rc<[u64]>>,
+}
+
+impl Binary {
+    /// Without its bytes, a module still gives its name to its frames.
+    pub fn new(path: &Path, bytes: &'static [u8], map_file: MapFile) -> Self {
+        Self {
+            path: path.to_owned(),
+            contents: Contents::new(bytes),
+            symbols: Symbols::new(bytes, path, map_file),
+            tables: OnceCell::new(),
+            table_rules: Memo::default(),
+            analysed_rules: Memo::default(),
+            return_addresses: Memo::default(),
+            landing_places: Memo::default(),
+        }
+    }
+
+    pub fn name(&self) -> String {
+        crate::sources::path_text(self.path.file_name().map_or(&*self.path, Path::new))
+    }
+
+    pub fn tables(&self) -> Option<&UnwindTables> {
+        let linked = || {
+            let header = self.contents.segment(elf::EH_FRAME_HEADER)?;
+            UnwindTables::from_header(header.address, |address| self.contents.bytes_at(address))
+        };
+        let scanned = || {
+            let file = object::File::parse(self.contents.bytes).ok()?;
+            let section = file.section_by_name(".eh_frame")?;
+            Some(UnwindTables::from_section(section.address(), section.data().ok()?))
+        };
+        self.tables.get_or_init(|| linked().or_else(scanned)).as_ref()
+    }
+
+    pub fn table_rule(&self, address: u64) -> Option<Rc<Rule>> {
+        self.table_rules.get(address, || self.tables()?.rule(address).map(Rc::new))
+    }
+
+    pub fn analysed_rule(&self, pc: u64) -> Option<Rc<Rule>> {
+        let analyse = || arch::rule_from_code(pc, |at| self.contents.code_at(at), |at| self.starts_function(at));
+        self.analysed_rules.get(pc, || analyse().map(Rc::new))
+    }
+
+    /// Whether a call, or the kernel's delivery of a signal, can have left this on the stack.
+    pub fn is_return_address(&self, pc: u64) -> bool {
+        self.return_addresses.get(pc, || {
+            let mut before =
+                (1..=arch::CALL_BYTES as u64).rev().filter_map(|len| self.contents.code(&(pc.checked_sub(len)?..pc)));
+            before.next().is_some_and(arch::ends_with_call)
+                || self.table_rule(pc.wrapping_sub(1)).is_some_and(|rule| rule.is_signal_frame)
+        })
+    }
+
+    pub fn starts_function(&self, address: u64) -> bool {
+        self.table_extent(address).is_some_and(|extent| extent.start == address)
+    }
+
+    pub fn table_extent(&self, address: u64) -> Option<Range<u64>> {
+        self.tables()?.function_before(address).filter(|extent| extent.contains(&address))
+    }
+
+    pub fn function_extent(&self, address: u64) -> Option<Range<u64>> {
+        self.table_extent(address).or_else(|| self.symbols.symbol_at(address).map(|symbol| symbol.extent))
+    }
+
+    /// A byte of the instruction that took the time, for an interrupt that came before the one at `pc`. That is the
+    /// previous instruction, unless control may have come from elsewhere.
+    pub fn blamed_byte(&self, pc: u64) -> u64 {
+        let Some(extent) = self.function_extent(pc) else { return pc };
+        let find = || arch::landing_places(self.contents.code(&extent).unwrap_or_default(), extent.start).into();
+        if self.landing_places.get(extent.start, find).binary_search(&pc).is_ok() { pc } else { pc - 1 }
+    }
+}

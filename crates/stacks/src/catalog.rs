@@ -1,0 +1,41 @@
+//! The growing profile, and what every runtime needs in order to add frames to it.
+
+use std::path::Path;
+
+use profile::{Builder, RunId};
+
+use crate::sources::{File, Sources};
+use crate::symbols::MapFile;
+
+/// A recording has one run.
+pub const RUN: RunId = RunId(0);
+
+pub struct Options {
+    /// Whether the text of sampled source files goes into the recording.
+    pub keep_source: bool,
+    pub map_file: MapFile,
+}
+
+pub struct Catalog {
+    pub builder: Builder,
+    pub options: Options,
+    sources: Sources,
+}
+
+impl Catalog {
+    pub fn new(options: Options) -> Self {
+        Self { builder: Builder::default(), sources: Sources::new(options.keep_source), options }
+    }
+
+    pub fn file(&mut self, path: &Path) -> File {
+        self.sources.file(&mut self.builder, path)
+    }
+
+    /// Tells the user something, once.
+    pub fn note(&mut self, sentence: String) {
+        let notes = &mut self.builder.profile.runs[RUN].notes;
+        if !notes.contains(&sentence) {
+            notes.push(sentence);
+        }
+    }
+}

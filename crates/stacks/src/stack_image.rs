@@ -1,0 +1,72 @@
+//! The recorder's copy of one thread's stack, which each sample brings up to date.
+
+use walk::Memory;
+use walk::record::{RawSample, Span};
+
+/// Twice what an agent ever sends.
+const MAX_BYTES: u64 = 32 << 20;
+
+#[derive(Default)]
+pub struct StackImage {
+    /// The address just after the last byte. A stack grows at its start.
+    end: u64,
+    bytes: Vec<u8>,
+}
+
+/// The stack as it was at one sample.
+pub struct StackView<'a> {
+    own: (u64, &'a [u8]),
+    top: (u64, &'a [u8]),
+}
+
+impl StackImage {
+    pub fn update<'a>(&'a mut self, sample: &RawSample<'a>) -> StackView<'a> {
+        let span = Some(sample.header.stack)
+            .filter(|span| span.len <= MAX_BYTES && span.end() >= span.len.next_power_of_two());
+        let span = span.unwrap_or_default();
+        if span.len > 0 {
+            self.cover(span);
+            let start = self.end - self.bytes.len() as u64;
+            for (address, bytes) in sample.changes() {
+                let place = address
+                    .checked_sub(start)
+                    .and_then(|offset| self.bytes.get_mut(offset as usize..)?.get_mut(..bytes.len()));
+                place.into_iter().for_each(|place| place.copy_from_slice(bytes));
+            }
+        }
+        let own = (span.address, &self.bytes[self.bytes.len() - span.len as usize..]);
+        StackView { own, top: (sample.header.top.address, sample.top) }
+    }
+
+    fn cover(&mut self, span: Span) {
+        if self.end != span.end() {
+            *self = Self { end: span.end(), bytes: Vec::new() };
+        }
+        if let Some(missing @ 1..) = (span.len as usize).next_power_of_two().checked_sub(self.bytes.len()) {
+            self.bytes.splice(0..0, std::iter::repeat_n(0, missing));
+        }
+    }
+}
+
+impl<'a> StackView<'a> {
+    pub fn is_own(&self, address: u64) -> bool {
+        address.wrapping_sub(self.own.0) < self.own.1.len() as u64
+    }
+
+    fn slice(&self, address: u64, len: usize) -> Option<&'a [u8]> {
+        let within = |(start, bytes): (u64, &'a [u8])| bytes.get(address.checked_sub(start)? as usize..)?.get(..len);
+        within(self.own).or_else(|| within(self.top))
+    }
+
+    /// Whether a word between these addresses holds `value`.
+    pub fn holds(&self, from: u64, to: u64, value: u64) -> bool {
+        let bytes = self.slice(from, to.saturating_sub(from) as usize).unwrap_or_default();
+        bytes.as_chunks::<8>().0.contains(&value.to_ne_bytes())
+    }
+}
+
+impl Memory for StackView<'_> {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
+        self.slice(address, buffer.len()).map(|bytes| buffer.copy_from_slice(bytes))
+    }
+}

@@ -1,0 +1,157 @@
+//! Walking a copy of a native stack.
+//!
+//! Each step tries the unwind table, then analysis of the code, and believes a result only if it leads to a return
+//! address. Where both fail there is a gap, and the walk starts again at the next point that a runtime can vouch for.
+//! It never searches the stack for something that looks like a frame: stale ones look just as good.
+
+mod rule;
+mod tables;
+
+use walk::Memory;
+use walk::arch::Registers;
+
+pub use rule::{Base, Formula, Lack, Rule, Value};
+pub use tables::UnwindTables;
+
+use crate::address_space::AddressSpace;
+
+const MAX_FRAMES: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Address {
+    /// The instruction that was about to run.
+    Interrupted(u64),
+    Return(u64),
+}
+
+impl Address {
+    pub fn pc(self) -> u64 {
+        let (Self::Interrupted(pc) | Self::Return(pc)) = self;
+        pc
+    }
+
+    /// A byte of the instruction that the frame is at. For a caller that is the call, and not what follows it.
+    pub fn inside(self) -> u64 {
+        match self {
+            Self::Interrupted(pc) => pc,
+            Self::Return(pc) => pc.wrapping_sub(1),
+        }
+    }
+}
+
+/// It covers the stack from `sp` to `end`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NativeFrame {
+    /// Missing in the frame at which the walk started again.
+    pub address: Option<Address>,
+    pub sp: u64,
+    pub end: u64,
+    /// Frames are missing between this one and its caller.
+    pub gap_above: Option<Gap>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gap {
+    UnknownCode,
+    NoTable,
+    BadReturnAddress,
+    LostRegister,
+    StackNotCopied,
+    PythonUnreadable,
+    PythonUnknown,
+}
+
+impl Gap {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::UnknownCode => "[code outside any known module]",
+            Self::NoTable => "[no unwind table]",
+            Self::BadReturnAddress => "[bad return address]",
+            Self::LostRegister => "[register not recovered]",
+            Self::StackNotCopied => "[stack not copied]",
+            Self::PythonUnreadable => "[Python frames were changing]",
+            Self::PythonUnknown => "[interpreter not yet found]",
+        }
+    }
+}
+
+/// A frame from which the walk can go on.
+pub struct Restart {
+    /// An address within it.
+    pub anchor: u64,
+    pub caller: Registers,
+}
+
+/// Fills `frames`, innermost first. `restart` gives the first such frame above a stack pointer.
+pub fn unwind(
+    space: &AddressSpace,
+    stack: &impl Memory,
+    mut registers: Registers,
+    mut restart: impl FnMut(u64) -> Option<Restart>,
+    frames: &mut Vec<NativeFrame>,
+) {
+    frames.clear();
+    let mut address = Address::Interrupted(registers.pc());
+    while frames.len() < MAX_FRAMES {
+        let sp = registers.sp();
+        let frame = NativeFrame { address: Some(address), sp, end: sp, gap_above: None };
+        match step(space, stack, &registers, address) {
+            Ok(None) => return frames.push(frame),
+            Ok(Some((caller, caller_address))) => {
+                // A signal frame may lead to another stack, and then covers nothing in between.
+                let end = if matches!(caller_address, Address::Return(_)) { caller.sp() } else { sp };
+                frames.push(NativeFrame { end, ..frame });
+                (registers, address) = (caller, caller_address);
+            }
+            Err(gap) => {
+                frames.push(NativeFrame { gap_above: Some(gap), ..frame });
+                let Some(Restart { anchor, caller }) = restart(sp) else { return };
+                frames.push(NativeFrame { address: None, sp: anchor, end: caller.sp(), gap_above: None });
+                (registers, address) = (caller, Address::Return(caller.pc()));
+            }
+        }
+    }
+    if let Some(last) = frames.last_mut() {
+        last.gap_above = Some(Gap::StackNotCopied);
+    }
+}
+
+type Caller = Option<(Registers, Address)>;
+
+fn step(space: &AddressSpace, stack: &impl Memory, registers: &Registers, address: Address) -> Result<Caller, Gap> {
+    let by_table = space.table_rule(address.inside()).map(|rule| follow(&rule, stack, registers));
+    match by_table {
+        Some(Ok(None)) => return Ok(None),
+        Some(Ok(Some(caller @ (_, Address::Interrupted(_))))) => return Ok(Some(caller)),
+        Some(Ok(Some(caller @ (_, Address::Return(pc))))) if space.is_return_address(pc) => return Ok(Some(caller)),
+        _ => {}
+    }
+    // Assembly code sometimes has a table that says nothing of what it does to the stack.
+    let by_code = space.analysed_rule(address.pc()).map(|rule| follow(&rule, stack, registers));
+    match (by_table, by_code) {
+        (_, Some(Ok(Some(caller @ (_, to))))) if space.is_return_address(to.pc()) => Ok(Some(caller)),
+        // A coroutine's first function is set up to return to the start of another, which nothing has called.
+        (Some(Ok(Some((_, to)))), _) if space.starts_function(to.pc()) || to.pc() == 0 => Ok(None),
+        _ if space.is_loader_entry(address.inside()) => Ok(None),
+        (Some(Err(gap)), _) | (None, Some(Err(gap @ Gap::StackNotCopied))) => Err(gap),
+        (Some(Ok(_)), _) => Err(Gap::BadReturnAddress),
+        (None, _) if space.find(address.inside()).is_some() => Err(Gap::NoTable),
+        (None, _) => Err(Gap::UnknownCode),
+    }
+}
+
+fn follow(rule: &Rule, stack: &impl Memory, registers: &Registers) -> Result<Caller, Gap> {
+    match rule.apply(registers, stack) {
+        Ok(None) => Ok(None),
+        Ok(Some(caller)) if rule.is_signal_frame => Ok(Some((caller, Address::Interrupted(caller.pc())))),
+        // `vfork` keeps its return address in a register, and so has a frame of no size.
+        Ok(Some(caller))
+            if caller.sp() > registers.sp() || (caller.sp() == registers.sp() && caller.pc() != registers.pc()) =>
+        {
+            Ok(Some((caller, Address::Return(caller.pc()))))
+        }
+        Ok(Some(_)) => Err(Gap::BadReturnAddress),
+        Err(Lack::Register) => Err(Gap::LostRegister),
+        Err(Lack::Memory) => Err(Gap::StackNotCopied),
+    }
+}

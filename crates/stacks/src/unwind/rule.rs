@@ -1,0 +1,146 @@
+//! How to get from one frame's registers to its caller's.
+
+use gimli::{EndianSlice, EvaluationResult, LittleEndian};
+use walk::Memory;
+use walk::arch::{PC, Registers, SP};
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    /// The caller's stack pointer, which DWARF calls the CFA.
+    pub frame_end: Value,
+    /// Missing in a thread's first frame.
+    pub return_address: Option<Value>,
+    /// Callee-saved registers that are not listed have kept their values.
+    pub saved: Vec<(u8, Value)>,
+    /// The caller was interrupted, so its address is that of an instruction and not a return address.
+    pub is_signal_frame: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Value {
+    Unknown,
+    Formula(Formula),
+    /// A DWARF expression, which gives the value or, with `load`, its address.
+    Expression {
+        bytes: &'static [u8],
+        load: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Base {
+    Register(u8),
+    FrameEnd,
+    /// A symbol for something that analysis could not follow.
+    Unknown(u8),
+}
+
+/// `base + offsets[0]`, and then for each load, the word at that address plus the next offset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Formula {
+    base: Base,
+    loads: u8,
+    offsets: [i32; 3],
+}
+
+impl Formula {
+    pub fn new(base: Base) -> Self {
+        Self { base, loads: 0, offsets: [0; 3] }
+    }
+
+    pub fn base(self) -> Base {
+        self.base
+    }
+
+    pub fn plus(mut self, amount: i64) -> Option<Self> {
+        let offset = &mut self.offsets[usize::from(self.loads)];
+        *offset = i64::from(*offset).checked_add(amount)?.try_into().ok()?;
+        Some(self)
+    }
+
+    pub fn load(self) -> Option<Self> {
+        (usize::from(self.loads) + 1 < self.offsets.len()).then_some(Self { loads: self.loads + 1, ..self })
+    }
+}
+
+/// Why a value could not be computed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lack {
+    Register,
+    Memory,
+}
+
+impl Rule {
+    /// The caller's registers; or nothing, in a thread's first frame.
+    pub fn apply(&self, registers: &Registers, stack: &impl Memory) -> Result<Option<Registers>, Lack> {
+        let Some(return_address) = self.return_address else { return Ok(None) };
+        let frame_end = self.frame_end.evaluate(registers, None, stack)?;
+        let mut caller = self.restore(registers, frame_end, stack);
+        caller.set(PC, Some(return_address.evaluate(registers, Some(frame_end), stack)?));
+        Ok(Some(caller))
+    }
+
+    /// The caller's registers, but for its address, given where the frame ends.
+    pub fn restore(&self, registers: &Registers, frame_end: u64, stack: &impl Memory) -> Registers {
+        let mut caller = *registers;
+        caller.forget_scratch();
+        for &(register, value) in &self.saved {
+            caller.set(register, value.evaluate(registers, Some(frame_end), stack).ok());
+        }
+        caller.set(SP, Some(frame_end));
+        caller
+    }
+}
+
+impl Value {
+    pub fn evaluate(&self, registers: &Registers, frame_end: Option<u64>, stack: &impl Memory) -> Result<u64, Lack> {
+        match *self {
+            Self::Unknown => Err(Lack::Register),
+            Self::Formula(Formula { base, loads, offsets }) => {
+                let base = match base {
+                    Base::Register(register) => registers.get(register),
+                    Base::FrameEnd => frame_end,
+                    Base::Unknown(_) => None,
+                };
+                let first = base.ok_or(Lack::Register)?.wrapping_add_signed(offsets[0].into());
+                offsets[1..=usize::from(loads)].iter().try_fold(first, |address, &offset| {
+                    stack.word(address).map(|word| word.wrapping_add_signed(offset.into())).ok_or(Lack::Memory)
+                })
+            }
+            Self::Expression { bytes, load } => {
+                let result = run_expression(bytes, registers, frame_end, stack)?;
+                if load { stack.word(result).ok_or(Lack::Memory) } else { Ok(result) }
+            }
+        }
+    }
+}
+
+fn run_expression(
+    bytes: &[u8],
+    registers: &Registers,
+    frame_end: Option<u64>,
+    stack: &impl Memory,
+) -> Result<u64, Lack> {
+    const MAX_STEPS: u32 = 1000;
+    let encoding = gimli::Encoding { address_size: 8, format: gimli::Format::Dwarf32, version: 4 };
+    let mut evaluation = gimli::Expression(EndianSlice::new(bytes, LittleEndian)).evaluation(encoding);
+    evaluation.set_max_iterations(MAX_STEPS);
+    frame_end.into_iter().for_each(|frame_end| evaluation.set_initial_value(frame_end));
+    let mut result = evaluation.evaluate();
+    loop {
+        result = match result.map_err(|_| Lack::Register)? {
+            EvaluationResult::Complete => break,
+            EvaluationResult::RequiresRegister { register, .. } => {
+                let value = u8::try_from(register.0).ok().and_then(|register| registers.get(register));
+                evaluation.resume_with_register(gimli::Value::Generic(value.ok_or(Lack::Register)?))
+            }
+            EvaluationResult::RequiresMemory { address, size, .. } => {
+                let mut word = [0; 8];
+                stack.read(address, &mut word[..usize::from(size.min(8))]).ok_or(Lack::Memory)?;
+                evaluation.resume_with_memory(gimli::Value::Generic(u64::from_le_bytes(word)))
+            }
+            _ => return Err(Lack::Register),
+        };
+    }
+    evaluation.value_result().and_then(|value| value.to_u64(!0).ok()).ok_or(Lack::Register)
+}
