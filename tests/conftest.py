@@ -1,0 +1,42 @@
+import os
+import subprocess
+import sys
+
+import pytest
+from harness import Workspace
+
+
+@pytest.fixture
+def work(tmp_path):
+    assert Workspace.tool.exists(), "build the tool first: cargo build --release"
+    return Workspace(tmp_path)
+
+
+@pytest.fixture
+def python():
+    """The interpreter that has the packages in requirements.txt."""
+    return sys.executable
+
+
+@pytest.fixture(scope="session")
+def perf_events(tmp_path_factory):
+    output = tmp_path_factory.mktemp("perf") / "probe.csprof"
+    done = subprocess.run([Workspace.tool, "run", "--engine", "perf", "-o", output, "true"], capture_output=True, text=True)
+    if "perf events are not allowed" in done.stderr:
+        pytest.skip("needs perf events")
+
+
+@pytest.fixture(params=["perf", "timer"])
+def engine(request):
+    if request.param == "perf":
+        request.getfixturevalue("perf_events")
+    return request.param
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CORESAMPLE_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"skipping is forbidden here: {report.longrepr}"
+    return report

@@ -1,0 +1,48 @@
+"""The truth suite, run without privileges: programs that measure their own split of time."""
+
+import os
+import sys
+
+import pytest
+from harness import ROOT, interpreter, require
+from harness.interpreters import VERSIONS
+
+# The timer engine needs four times as long, and walks frames no differently, so by default only some cases use it.
+EVERYTHING = bool(os.environ.get("CORESAMPLE_TEST_ALL"))
+WAYS = ["perf", "timer", "seccomp"]
+
+
+@pytest.fixture
+def score(work, request):
+    def score(python, case, way):
+        require("g++")
+        if way == "perf":
+            request.getfixturevalue("perf_events")
+        options = ["--engine", "auto", "--scale", "4"] if way == "seccomp" else ["--engine", way]
+        prefix = work.confined(getattr(python, "prefix", sys.prefix), seccomp=way == "seccomp")
+        done = work.run(*prefix, sys.executable, ROOT / "tests/truth/score.py", "--python", python, *options, case)
+        print(done.stdout)
+
+    return score
+
+
+@pytest.mark.parametrize("way", WAYS if EVERYTHING else ["perf", "seccomp"])
+@pytest.mark.parametrize("case", ["python", "cpp", "fortran", "numpy", "kernel", "parallel"])
+def test_kinds_of_program(score, python, case, way):
+    if case == "fortran":
+        require("gfortran")
+    score(python, case, way)
+
+
+@pytest.mark.parametrize("way", WAYS if EVERYTHING else ["perf", "timer"])
+def test_interpreter_linked_into_a_custom_executable(score, way):
+    score(interpreter(origin="system"), "embedded", way)
+
+
+@pytest.mark.parametrize(
+    "case, way",
+    [(case, way) for case in ("python", "cpp") for way in WAYS if EVERYTHING or way == "perf"],
+)
+@pytest.mark.parametrize("version", [*VERSIONS, "3.11d"])
+def test_every_version(score, version, case, way):
+    score(interpreter(version), case, way)
