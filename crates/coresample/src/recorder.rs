@@ -9,6 +9,7 @@ use capture::machine::{self, Interference};
 use capture::{Collector, Event, Outcome, Session, now_ns};
 use profile::recording::Writer;
 use profile::{Clock, Ending, Engine, Run};
+use stacks::source_paths::SourcePaths;
 use stacks::{Assembler, NewProcess, Options};
 use walk::record::Record;
 
@@ -22,6 +23,7 @@ pub struct Plan {
     run: Run,
     start_ns: u64,
     keep_source: bool,
+    pub source_paths: SourcePaths,
 }
 
 impl Plan {
@@ -43,7 +45,7 @@ impl Plan {
             notes,
             ..Run::default()
         };
-        Self { run, start_ns: now_ns(), keep_source }
+        Self { run, start_ns: now_ns(), keep_source, source_paths: SourcePaths::default() }
     }
 }
 
@@ -52,7 +54,8 @@ pub fn record(plan: Plan, session: Session, program: Program, output: &mut Outpu
     let collector = Collector::start(session, program, plan.run.engine, stacks::cpython::find_runtime)?;
     let interference = Interference::now();
     let run = Run { machine: machine::describe(), ..plan.run };
-    let options = Options { keep_source: plan.keep_source, map_file: capture::map_file };
+    let options =
+        Options { keep_source: plan.keep_source, source_paths: plan.source_paths, map_file: capture::map_file };
     let mut assembler = Assembler::new(run, plan.start_ns, options);
 
     let writer = output.begin().and_then(Writer::new).and_then(|mut writer| {

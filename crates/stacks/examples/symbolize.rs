@@ -20,12 +20,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let bytes = read(&path).ok_or("the file cannot be read")?;
 
     let started = Instant::now();
-    let names = ModuleNames::new(Symbols::new(bytes, &path, read), &path, &SourcePaths::default());
+    let (symbols, names) = (Symbols::new(bytes, &path, read), ModuleNames::new(&path, &SourcePaths::default()));
     if rest == ["--inferred"] {
-        let inferred = names.inferred().all();
+        let inferred = names.inferred(&symbols).all();
         eprintln!("{} names in {:.1?}", inferred.len(), started.elapsed());
         for function in inferred {
-            let symbol = names.symbols.symbol_at(function.extent.start).map_or("", |symbol| symbol.raw_name);
+            let symbol = symbols.symbol_at(function.extent.start).map_or("", |symbol| symbol.raw_name);
             println!("{:x}\t{}\t{symbol}", function.extent.start, function.name);
         }
         return Ok(());
@@ -33,11 +33,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let mut addresses = rest.iter().map(|text| u64::from_str_radix(text, 16)).collect::<Result<Vec<_>, _>>()?;
     if addresses.is_empty() {
-        addresses.extend(names.symbols.symbols().map(|symbol| symbol.extent.start));
+        addresses.extend(symbols.symbols().map(|symbol| symbol.extent.start));
     }
     let mut first = None;
     for &address in &addresses {
-        let frames = names.frames_at(address);
+        let frames = names.frames_at(&symbols, address);
         first.get_or_insert_with(|| started.elapsed());
         for frame in frames.into_iter().map(|frame| frame.source) {
             let name = frame.name.map(|name| name.short).unwrap_or_default();

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use profile::{Builder, RunId};
 
+use crate::source_paths::SourcePaths;
 use crate::sources::{File, Sources};
 use crate::symbols::MapFile;
 
@@ -13,6 +14,7 @@ pub const RUN: RunId = RunId(0);
 pub struct Options {
     /// Whether the text of sampled source files goes into the recording.
     pub keep_source: bool,
+    pub source_paths: SourcePaths,
     pub map_file: MapFile,
 }
 

@@ -2,6 +2,7 @@
 //! functions, and the names that a stripped extension still gives away.
 
 use std::cell::OnceCell;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use profile::FunctionFlags;
@@ -10,7 +11,7 @@ use crate::cython::{CythonModule, Part, Role};
 use crate::source_paths::SourcePaths;
 use crate::symbols::{InferredNames, Name, SourceFrame, Symbols};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct NamedFrame {
     pub source: SourceFrame,
     pub flags: FunctionFlags,
@@ -19,7 +20,7 @@ pub struct NamedFrame {
 }
 
 impl NamedFrame {
-    pub fn role(&self) -> Option<Role> {
+    fn role(&self) -> Option<Role> {
         match self.cython? {
             Part::Function(role) => Some(role),
             Part::Shim | Part::Helper => None,
@@ -27,14 +28,14 @@ impl NamedFrame {
     }
 
     /// Whether this is only an outer part of the same Cython function as `callee`.
-    pub fn wraps(&self, callee: &NamedFrame) -> bool {
-        self.role().zip(callee.role()).is_some_and(|(outer, inner)| outer < inner)
-            && self.source.name == callee.source.name
+    fn wraps(&self, callee: &NamedFrame) -> bool {
+        let is_outer = |(outer, inner)| outer < inner || outer == Role::Slot;
+        self.role().zip(callee.role()).is_some_and(is_outer) && self.source.name == callee.source.name
     }
 }
 
+/// Every call must be given the symbols of the same file.
 pub struct ModuleNames {
-    pub symbols: Symbols,
     path: PathBuf,
     source_paths: SourcePaths,
     cython: OnceCell<Option<CythonModule>>,
@@ -42,28 +43,37 @@ pub struct ModuleNames {
 }
 
 impl ModuleNames {
-    pub fn new(symbols: Symbols, path: &Path, source_paths: &SourcePaths) -> ModuleNames {
+    pub fn new(path: &Path, source_paths: &SourcePaths) -> ModuleNames {
         let (cython, inferred) = Default::default();
-        ModuleNames { symbols, path: path.to_owned(), source_paths: source_paths.clone(), cython, inferred }
+        ModuleNames { path: path.to_owned(), source_paths: source_paths.clone(), cython, inferred }
     }
 
     /// The function at `address`, then the callees inlined there. Empty if nothing is known.
-    pub fn frames_at(&self, address: u64) -> Vec<NamedFrame> {
-        let mut frames: Vec<NamedFrame> = Vec::new();
-        for source in self.symbols.frames_at(address) {
-            let frame = self.translate(source);
-            frames.pop_if(|caller| caller.wraps(&frame));
-            frames.push(frame);
-        }
-        if frames.is_empty() && !self.symbols.has_symbol_table() {
-            frames.extend(self.inferred_at(address));
+    pub fn frames_at(&self, symbols: &Symbols, address: u64) -> Vec<NamedFrame> {
+        let mut frames = self.unfolded_frames_at(symbols, address);
+        if let Some(caller) = frames.last_mut().filter(|frame| self.calls_own_body(symbols, frame, address)) {
+            caller.flags |= FunctionFlags::GLUE;
         }
         frames
     }
 
-    pub fn inferred(&self) -> &InferredNames {
-        let cython_modules = || self.cython().map_or(&[][..], CythonModule::module_names);
-        self.inferred.get_or_init(|| InferredNames::read(&self.symbols, cython_modules()))
+    /// As [`Symbols::line_rows`], with the places that frames have: in Cython, the innermost line of the `.pyx`.
+    pub fn line_rows(&self, symbols: &Symbols, range: Range<u64>) -> Vec<(u64, Option<PathBuf>, u32)> {
+        let rows = symbols.line_rows(range).into_iter().map(|(address, ..)| {
+            let frames = self.unfolded_frames_at(symbols, address).into_iter().map(|frame| frame.source);
+            frames
+                .rev()
+                .find(|frame| frame.line > 0)
+                .map_or((address, None, 0), |frame| (address, frame.file, frame.line))
+        });
+        let mut rows: Vec<_> = rows.collect();
+        rows.dedup_by(|row, before| (&row.1, row.2) == (&before.1, before.2));
+        rows
+    }
+
+    pub fn inferred(&self, symbols: &Symbols) -> &InferredNames {
+        let cython_modules = || self.cython(symbols).map_or(&[][..], CythonModule::module_names);
+        self.inferred.get_or_init(|| InferredNames::read(symbols, cython_modules()))
     }
 
     /// Sentences for the user that have come up since the last call.
@@ -71,34 +81,55 @@ impl ModuleNames {
         self.cython.get().and_then(Option::as_ref).map(CythonModule::take_notes).unwrap_or_default()
     }
 
-    fn cython(&self) -> Option<&CythonModule> {
-        self.cython.get_or_init(|| CythonModule::detect(&self.symbols, &self.path, &self.source_paths)).as_ref()
+    fn cython(&self, symbols: &Symbols) -> Option<&CythonModule> {
+        self.cython.get_or_init(|| CythonModule::detect(symbols, &self.path, &self.source_paths)).as_ref()
     }
 
-    fn translate(&self, mut source: SourceFrame) -> NamedFrame {
-        let cython = self.cython().and_then(|module| module.translate(&self.symbols, &mut source));
+    fn unfolded_frames_at(&self, symbols: &Symbols, address: u64) -> Vec<NamedFrame> {
+        let mut frames: Vec<NamedFrame> = Vec::new();
+        for source in symbols.frames_at(address) {
+            let frame = self.translate(symbols, source);
+            frames.pop_if(|caller| caller.wraps(&frame));
+            frames.push(frame);
+        }
+        if frames.is_empty() && !symbols.has_symbol_table() {
+            frames.extend(self.inferred_at(symbols, address));
+        }
+        frames
+    }
+
+    /// Whether `caller` is a wrapper, and the call that ends at `address` puts a frame of its body below it.
+    fn calls_own_body(&self, symbols: &Symbols, caller: &NamedFrame, address: u64) -> bool {
+        let function_at = |address| self.unfolded_frames_at(symbols, address).into_iter().next();
+        let is_own = |address| function_at(address).is_some_and(|found| found.source.name == caller.source.name);
+        caller.role().and_then(|_| symbols.callee_of(address)).is_some_and(|callee| {
+            // A body that ends in a tail call leaves the stack, and then only the wrapper tells of it.
+            function_at(callee).is_some_and(|body| caller.wraps(&body)) && symbols.exits_of(callee).all(is_own)
+        })
+    }
+
+    fn translate(&self, symbols: &Symbols, mut source: SourceFrame) -> NamedFrame {
+        let cython = self.cython(symbols).and_then(|module| module.translate(symbols, &mut source));
         if cython.is_none() {
             source.file = source.file.map(|file| self.source_paths.resolve(file));
             source.defined_in = source.defined_in.map(|file| self.source_paths.resolve(file));
         }
         // Without DWARF, a slot may be all that shows of a method that was inlined into it.
-        let is_glue =
-            cython == Some(Part::Shim) || (cython == Some(Part::Function(Role::Slot)) && self.symbols.has_lines());
-        let flags = if is_glue { FunctionFlags::GLUE } else { FunctionFlags::empty() };
-        NamedFrame { source, flags, cython }
+        let is_glue = cython == Some(Part::Shim) || (cython == Some(Part::Function(Role::Slot)) && symbols.has_lines());
+        NamedFrame { source, flags: glue_if(is_glue), cython }
     }
 
-    fn inferred_at(&self, address: u64) -> Option<NamedFrame> {
-        let inferred = self.inferred().at(address)?;
-        let (short, cython) = match self.cython() {
-            Some(module) => {
-                let (name, part) = module.describe_inferred(inferred);
-                (name, Some(part))
-            }
-            None => (inferred.name.trim_end_matches(".__get__").replace(".__set__", " (setter)"), None),
+    fn inferred_at(&self, symbols: &Symbols, address: u64) -> Option<NamedFrame> {
+        let inferred = self.inferred(symbols).at(address)?;
+        let (short, cython) = match self.cython(symbols).map(|module| module.describe_inferred(inferred)) {
+            Some((name, part)) => (name, Some(part)),
+            None => (inferred.without_accessor(), None),
         };
-        let glue = if cython == Some(Part::Shim) { FunctionFlags::GLUE } else { FunctionFlags::empty() };
         let source = SourceFrame { name: Some(Name { short, full: None }), ..SourceFrame::default() };
-        Some(NamedFrame { source, flags: FunctionFlags::INFERRED | glue, cython })
+        Some(NamedFrame { source, flags: FunctionFlags::INFERRED | glue_if(cython == Some(Part::Shim)), cython })
     }
+}
+
+fn glue_if(is_glue: bool) -> FunctionFlags {
+    if is_glue { FunctionFlags::GLUE } else { FunctionFlags::empty() }
 }

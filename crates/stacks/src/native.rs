@@ -9,8 +9,8 @@ use profile::{Frame, FrameFlags, FrameId, Function, FunctionFlags, Layer, Module
 use crate::binary::{Binary, Memo};
 use crate::catalog::Catalog;
 use crate::cpython::{self, Interpreter};
+use crate::module_names::{ModuleNames, NamedFrame};
 use crate::sources::path_text;
-use crate::symbols::SourceFrame;
 
 /// What comes with the C library and the compiler, by the start of the file's name.
 const SYSTEM: [&str; 12] = [
@@ -33,6 +33,7 @@ pub struct NativeModule {
     pub binary: Binary,
     pub interpreter: Option<Interpreter>,
     id: OnceCell<ModuleId>,
+    names: OnceCell<ModuleNames>,
     frames: Memo<Rc<[FrameId]>>,
     blamed_bytes: Memo<u64>,
 }
@@ -40,7 +41,14 @@ pub struct NativeModule {
 impl NativeModule {
     pub fn new(binary: Binary) -> Self {
         let interpreter = Interpreter::in_binary(&binary);
-        Self { binary, interpreter, id: OnceCell::new(), frames: Memo::default(), blamed_bytes: Memo::default() }
+        Self {
+            binary,
+            interpreter,
+            id: OnceCell::new(),
+            names: OnceCell::new(),
+            frames: Memo::default(),
+            blamed_bytes: Memo::default(),
+        }
     }
 
     pub fn blamed_byte(&self, pc: u64) -> u64 {
@@ -50,17 +58,23 @@ impl NativeModule {
     /// The function at an address that the file states, then the callees inlined there. Never empty.
     pub fn frames(&self, catalog: &mut Catalog, address: u64) -> Rc<[FrameId]> {
         self.frames.get(address, || {
-            let mut sources = self.binary.symbols.frames_at(address);
+            let names = self.names(catalog);
+            let mut sources = names.frames_at(&self.binary.symbols, address);
+            names.take_notes().into_iter().for_each(|note| catalog.note(note));
             if sources.is_empty() {
-                sources.push(SourceFrame::default());
+                sources.push(NamedFrame::default());
             }
-            let layer = cpython::layer_of(self, address, &sources[0]);
+            let layer = cpython::layer_of(self, address, &sources[0].source);
             let frames = sources.iter().enumerate().map(|(depth, source)| {
                 let flags = if depth > 0 { FrameFlags::INLINED } else { FrameFlags::empty() };
                 self.frame(catalog, address, source, layer, flags)
             });
             frames.collect()
         })
+    }
+
+    pub fn names(&self, catalog: &Catalog) -> &ModuleNames {
+        self.names.get_or_init(|| ModuleNames::new(&self.binary.path, &catalog.options.source_paths))
     }
 
     pub fn id(&self, catalog: &mut Catalog) -> ModuleId {
@@ -79,12 +93,17 @@ impl NativeModule {
         &self,
         catalog: &mut Catalog,
         address: u64,
-        source: &SourceFrame,
+        named: &NamedFrame,
         layer: Layer,
         flags: FrameFlags,
     ) -> FrameId {
+        let (source, layer) = (&named.source, if named.cython.is_some() { Layer::Cython } else { layer });
         let mut function = match &source.name {
-            Some(name) => Function { full_name: name.full.clone(), ..Function::new(name.short.clone(), layer) },
+            Some(name) => Function {
+                full_name: name.full.clone(),
+                flags: named.flags,
+                ..Function::new(name.short.clone(), layer)
+            },
             None => Function { flags: FunctionFlags::UNNAMED, ..Function::new(self.place_name(address), layer) },
         };
         let mut file = |path: Option<&Path>| path.map(|path| catalog.file(path).id);

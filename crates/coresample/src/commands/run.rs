@@ -6,7 +6,9 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use capture::{Session, agent_file, launch, perf};
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use profile::Engine;
+use stacks::source_paths::{SourcePath, SourcePaths};
 
 use crate::output::Output;
 use crate::recorder::{self, Plan};
@@ -42,6 +44,10 @@ pub struct Run {
     #[arg(long)]
     no_source: bool,
 
+    /// Where the sources of compiled code are now: a folder, or OLD=NEW. May be repeated
+    #[arg(long, value_name = "FOLDER", value_parser = OsStringValueParser::new().try_map(|text| SourcePath::parse(&text)))]
+    source_path: Vec<SourcePath>,
+
     /// Print no summary
     #[arg(short, long)]
     quiet: bool,
@@ -76,7 +82,8 @@ impl Run {
 
         // From here on this is the recorder, and the user sees the program's exit status instead of ours.
         let recorder = launch::become_recorder()?;
-        let plan = Plan::new(&command, engine, rate, notes, !self.no_source);
+        let mut plan = Plan::new(&command, engine, rate, notes, !self.no_source);
+        plan.source_paths = SourcePaths(self.source_path);
         let program = match recorder.launch(&command, &session, &agent) {
             Ok(program) => program,
             Err(error) => {

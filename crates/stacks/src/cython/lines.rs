@@ -75,6 +75,7 @@ impl Lines {
     }
 
     pub fn translate(&self, symbols: &Symbols, identifier: &str, frame: &mut SourceFrame) {
+        let is_module_body = frame.name.as_ref().is_some_and(|name| name.short.ends_with("<module>"));
         let compiled = frame.clone();
         forget(frame);
         // The function that GCC makes of a `prange` loop is not declared anywhere.
@@ -93,7 +94,7 @@ impl Lines {
         let definition = in_source(home, compiled.first_line);
         // Instructions of an inlined helper can stray outside its range. Their file is then a header.
         let position = compiled.file.as_ref().and_then(|file| in_source(file, compiled.line));
-        if let Some((file, line)) = definition.filter(|_| !identifier.starts_with("__pyx_pymod_exec_")) {
+        if let Some((file, line)) = definition.filter(|_| !is_module_body) {
             (frame.defined_in, frame.first_line) = (Some(file), line);
         }
         if let Some((file, line)) = position {
@@ -103,11 +104,12 @@ impl Lines {
 
     fn landmarks(&self, symbols: &Symbols) -> &[Landmark] {
         self.landmarks.get_or_init(|| {
-            let functions = symbols.symbols().filter(|symbol| !symbol.raw_name.contains(['.', '@']));
-            let generated: Vec<_> = functions.filter(|symbol| symbol.raw_name.contains("__pyx_p")).collect();
-            // The module's body comes after all else that the author wrote, so any change in length moves it.
-            let bodies = generated.iter().filter(|symbol| symbol.raw_name.contains("__pyx_pymod_exec_"));
-            let chosen = generated.iter().step_by(generated.len() / LANDMARKS + 1).chain(bodies);
+            let named = |prefix| {
+                symbols.symbols().filter(|symbol| identifier(symbol.raw_name).starts_with(prefix)).collect::<Vec<_>>()
+            };
+            // This helper comes after all that the author wrote, so any change in length moves it.
+            let (wrappers, last) = (named("__pyx_pw_"), named("__Pyx_AddTraceback"));
+            let chosen = wrappers.iter().step_by(wrappers.len() / LANDMARKS + 1).chain(&last);
             let landmarks = chosen.filter_map(|symbol| {
                 let frame = symbols.frames_at(symbol.extent.start).into_iter().next()?;
                 Some(Landmark {

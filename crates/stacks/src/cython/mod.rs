@@ -101,11 +101,6 @@ impl CythonModule {
             }
             None => return None,
         };
-        match role {
-            // With `#line`, the C of a slot is counted on from wherever the last directive was.
-            Role::Slot => lines::forget(frame),
-            _ => self.lines.translate(symbols, identifier, frame),
-        }
         let is_region = raw_name.contains("._omp_fn.") || raw_name.contains(".omp_outlined");
         let label = if is_region {
             " (prange body)"
@@ -115,6 +110,11 @@ impl CythonModule {
             ""
         };
         frame.name = Some(Name { short: name + label, full: None });
+        match role {
+            // With `#line`, the C of a slot is counted on from wherever the last directive was.
+            Role::Slot => lines::forget(frame),
+            _ => self.lines.translate(symbols, identifier, frame),
+        }
         Some(Part::Function(role))
     }
 

@@ -102,9 +102,10 @@ impl Names {
     }
 
     fn dotted(&self, identifier: &str) -> Option<(String, Role)> {
-        if let Some(name) = identifier.strip_prefix("__pyx_pymod_exec_") {
-            let module = self.modules.iter().find(|module| module.rsplit('.').next() == Some(name));
-            return Some((format!("{}.<module>", module.unwrap_or(&name)), Role::Body));
+        if let Some(name) = module_of_body(identifier)
+            && let Some(module) = self.modules.iter().find(|module| module.rsplit('.').next() == Some(name))
+        {
+            return Some((format!("{module}.<module>"), Role::Body));
         }
         if identifier.starts_with("__pyx_lambda_funcdef_") {
             let lambda = identifier.rsplit('_').next()?;
@@ -155,6 +156,11 @@ pub fn identifier(symbol: &str) -> &str {
     let mangled = symbol.strip_prefix("_ZL").or_else(|| symbol.strip_prefix("_Z"));
     let unmangled = mangled.and_then(split_number).and_then(|(length, rest)| rest.get(..length as usize));
     unmangled.unwrap_or(symbol)
+}
+
+/// The last part of a module's name, if this can be the function that runs its top level. Python 2 calls that directly.
+fn module_of_body(identifier: &str) -> Option<&str> {
+    identifier.strip_prefix("__pyx_pymod_exec_").or_else(|| identifier.strip_prefix("init"))
 }
 
 fn key(scopes: &[&str], counter: Option<u32>) -> String {

@@ -17,6 +17,7 @@ use std::cell::OnceCell;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use arch::ReferenceKind;
 use debug_files::DebugFiles;
 use dwarf::Dwarf;
 use elf::Elf;
@@ -140,6 +141,18 @@ impl Symbols {
     /// The innermost file and line from each address on, for all of `range`. Empty if it has no lines.
     pub fn line_rows(&self, range: Range<u64>) -> Vec<(u64, Option<PathBuf>, u32)> {
         self.dwarf().map(|dwarf| dwarf.line_rows(range)).unwrap_or_default()
+    }
+
+    /// The function that is called directly by the instruction whose last byte is at `address`.
+    pub(crate) fn callee_of(&self, address: u64) -> Option<u64> {
+        arch::callee_before(&self.elf, address.checked_add(1)?)
+    }
+
+    /// Where the function at `address` jumps to outside of itself.
+    pub(crate) fn exits_of(&self, address: u64) -> impl Iterator<Item = u64> {
+        let extent = self.extents().around(address).unwrap_or_default();
+        let jumps = arch::references(&self.elf, &extent).into_iter().filter(|found| found.kind == ReferenceKind::Jump);
+        jumps.map(|jump| jump.target).filter(move |target| !extent.contains(target))
     }
 
     /// Whether the name of something that the file imports or exports contains `text`.

@@ -9,13 +9,12 @@ use crate::workshop::{Workshop, assert_has_names, read};
 /// Asks everything, and returns how many answers there were.
 fn question(bytes: Vec<u8>, addresses: &[u64]) -> usize {
     let path = Path::new("/damaged.so");
-    let names = ModuleNames::new(Symbols::new(bytes.leak(), path, read), path, &SourcePaths::default());
-    let frames = addresses.iter().chain(&[0, u64::MAX]).map(|&address| names.frames_at(address).len());
-    let symbols = &names.symbols;
+    let (symbols, names) = (&Symbols::new(bytes.leak(), path, read), ModuleNames::new(path, &SourcePaths::default()));
+    let frames = addresses.iter().chain(&[0, u64::MAX]).map(|&address| names.frames_at(symbols, address).len());
     frames.sum::<usize>()
         + symbols.symbols().count()
-        + symbols.line_rows(0..u64::MAX).len()
-        + names.inferred().all().len()
+        + names.line_rows(symbols, 0..u64::MAX).len()
+        + names.inferred(symbols).all().len()
 }
 
 #[test]

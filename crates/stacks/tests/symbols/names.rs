@@ -62,6 +62,7 @@ fn symbols_of_other_compilers_are_read() {
         ("_ZN4core3ptr13drop_in_place17h0123456789abcdefE.llvm.42", "core::ptr::drop_in_place"),
         ("_ZN2ns3fitIdEENSt9enable_ifIXsrSt17is_floating_pointIT_E5valueEiE4typeERKS3_", "ns::fit<double>"),
         ("_Z4callIiJEEvv", "call<int>"),
+        ("_ZZ5solvedENK3$_0clEd", "solve::{lambda}"),
         ("_Znot_mangled", "_Znot_mangled"),
         ("_Quit", "_Quit"),
         (".", "."),

@@ -6,6 +6,8 @@ use std::ops::Range;
 
 use object::elf::{EM_X86_64, Machine};
 
+use super::elf::Elf;
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum StubTarget {
     /// The stub jumps through this entry of the global offset table.
@@ -45,9 +47,18 @@ pub enum ReferenceKind {
 }
 
 /// Those in one function's code, ascending.
-pub fn references(machine: Machine, code: &[u8], address: u64) -> Vec<Reference> {
-    match machine {
-        EM_X86_64 => x86_64::references(code, address),
+pub fn references(elf: &Elf, function: &Range<u64>) -> Vec<Reference> {
+    let code = elf.bytes_at(function.start).and_then(|code| code.get(..(function.end - function.start) as usize));
+    match (elf.machine, code) {
+        (EM_X86_64, Some(code)) => x86_64::references(code, function.start),
         _ => Vec::new(),
+    }
+}
+
+/// The target of the direct call that returns to this address.
+pub fn callee_before(elf: &Elf, return_address: u64) -> Option<u64> {
+    match elf.machine {
+        EM_X86_64 => x86_64::callee_before(elf, return_address),
+        _ => None,
     }
 }

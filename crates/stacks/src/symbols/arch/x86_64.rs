@@ -3,6 +3,7 @@ use std::ops::Range;
 use iced_x86::{Decoder, DecoderOptions, Mnemonic, OpKind, Register};
 
 use super::{Reference, ReferenceKind, StubTarget};
+use crate::symbols::elf::Elf;
 
 const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
 const BND: &[u8] = &[0xf2];
@@ -50,4 +51,9 @@ pub fn references(code: &[u8], address: u64) -> Vec<Reference> {
         Some(Reference { at: instruction.ip(), kind, target })
     });
     references.collect()
+}
+
+pub fn callee_before(elf: &Elf, return_address: u64) -> Option<u64> {
+    let [0xe8, a, b, c, d, ..] = *elf.bytes_at(return_address.checked_sub(5)?)? else { return None };
+    return_address.checked_add_signed(i32::from_le_bytes([a, b, c, d]).into())
 }

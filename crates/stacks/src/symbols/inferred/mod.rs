@@ -21,6 +21,17 @@ pub struct InferredName {
     pub extent: Range<u64>,
     /// Whether the interpreter calls it directly. In Cython that makes it the wrapper of any other of that name.
     pub is_entry_point: bool,
+    /// Tells the functions of a property from the methods of a descriptor.
+    is_accessor: bool,
+}
+
+impl InferredName {
+    /// The name, with a property's functions called `Grid.size` and `Grid.size (setter)`.
+    pub fn without_accessor(&self) -> String {
+        let property = |accessor| self.name.strip_suffix(accessor).filter(|_| self.is_accessor);
+        let setter = || Some(format!("{} (setter)", property(".__set__")?));
+        property(".__get__").map(str::to_owned).or_else(setter).unwrap_or_else(|| self.name.clone())
+    }
 }
 
 #[derive(Default)]
@@ -52,7 +63,8 @@ impl InferredNames {
             names.extend(names.get(&function).cloned().map(|name| (part, name)));
         }
         let ascending = names.into_iter().filter_map(|(start, (name, is_entry_point))| {
-            Some(InferredName { name, extent: extents.around(start)?, is_entry_point })
+            let is_accessor = listed.get(&start).is_some_and(|entries| entries[0].member.contains('.'));
+            Some(InferredName { name, extent: extents.around(start)?, is_entry_point, is_accessor })
         });
         InferredNames { ascending: ascending.collect() }
     }

@@ -19,7 +19,7 @@ pub struct Code {
 }
 
 pub struct Tracebacks {
-    /// With those of inlined callees.
+    /// With those of callees.
     pub all: Vec<String>,
     pub own: Option<String>,
 }
@@ -35,11 +35,8 @@ pub fn read(elf: &Elf, extents: &Extents, modules: &[&str], listed: &Listed) -> 
     if modules.is_empty() {
         return Code::default();
     }
-    let decode = |extent: &Range<u64>| {
-        let code = elf.bytes_at(extent.start)?.get(..(extent.end - extent.start) as usize)?;
-        Some((extent.start, Function { references: arch::references(elf.machine, code, extent.start) }))
-    };
-    let mut functions: BTreeMap<u64, Function> = extents.all().iter().filter_map(decode).collect();
+    let decode = |extent: &Range<u64>| (extent.start, Function { references: arch::references(elf, extent) });
+    let mut functions: BTreeMap<u64, Function> = extents.all().iter().map(decode).collect();
     let cold_parts = cold_parts(&functions, extents, listed);
     for (part, whole) in &cold_parts {
         if let (Some(part), Some(whole)) = (functions.remove(part), functions.get_mut(whole)) {
@@ -59,7 +56,16 @@ pub fn read(elf: &Elf, extents: &Extents, modules: &[&str], listed: &Listed) -> 
         };
         Some((start, Tracebacks { all, own }))
     });
-    Code { functions: named.collect(), cold_parts }
+    let mut named: BTreeMap<u64, Tracebacks> = named.collect();
+    // A wrapper that cannot fail has no string, but the body that it calls may.
+    for (start, wrapper) in listed.keys().filter_map(|start| functions.get_key_value(start)) {
+        if !named.contains_key(start) {
+            let callees = wrapper.references.iter().filter_map(|reference| named.get(&reference.target)?.own.clone());
+            let all = callees.collect::<BTreeSet<_>>().into_iter().collect();
+            named.insert(*start, Tracebacks { all, own: None });
+        }
+    }
+    Code { functions: named, cold_parts }
 }
 
 /// GCC moves unlikely code, such as that for errors, to an earlier address and gives it an unwind entry of its own.

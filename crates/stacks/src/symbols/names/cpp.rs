@@ -62,6 +62,11 @@ impl Shortener<'_> {
                 let number = token.rfind('#').filter(|_| token.starts_with('{')).map_or("}", |at| &token[at..]);
                 short.extend(["{lambda", number]);
                 rest = rest.strip_prefix("::operator()").unwrap_or(rest);
+            } else if token == "$"
+                && let Some(after) = clang_lambda(rest)
+            {
+                short.push_str("{lambda}");
+                rest = after;
             } else if let Some(arguments) = token.strip_prefix('<').and_then(|token| token.strip_suffix('>')) {
                 self.push_arguments(&mut short, arguments, depth);
             } else if token.starts_with('(')
@@ -95,6 +100,15 @@ impl Shortener<'_> {
             *short = aliased;
         }
     }
+}
+
+/// What follows a lambda that Clang calls `$_0`, given what follows the `$`.
+fn clang_lambda(rest: &str) -> Option<&str> {
+    let rest = rest
+        .strip_prefix('_')?
+        .strip_prefix(|c: char| c.is_ascii_digit())?
+        .trim_start_matches(|c: char| c.is_ascii_digit());
+    Some(rest.strip_prefix("::operator()").unwrap_or(rest))
 }
 
 /// What follows the parameters of a function that is the scope of a local name: `f(int) const::{lambda()#1}`.

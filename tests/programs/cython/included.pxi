@@ -1,0 +1,2 @@
+def included(x):
+    return burn(x)  # @included
