@@ -69,6 +69,14 @@ fn bodies(profile: &Profile) -> BTreeMap<Option<FunctionId>, Body> {
     bodies
 }
 
+/// Relative to the run's folder, if it is in there. `callgrind_annotate` takes its own folder off a caller's path but
+/// not off a callee's, and would list such a function twice.
+fn path(profile: &Profile, file: FileId) -> &str {
+    let path = &profile.files[file].path;
+    let folder = profile.runs.rows().first().map(|run| &run.directory).filter(|folder| !folder.is_empty());
+    folder.and_then(|folder| path.strip_prefix(folder)?.strip_prefix('/')).unwrap_or(path)
+}
+
 /// Each kind of name has its own numbers.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Kind {
@@ -91,7 +99,7 @@ impl Writer<'_> {
         let mut current_file = None;
         for (&(file, number), line) in body {
             if let Some(other) = file.filter(|_| file != current_file) {
-                self.name("fi", Kind::File, &self.profile.files[other].path)?;
+                self.name("fi", Kind::File, path(self.profile, other))?;
                 current_file = file;
             }
             writeln!(self.out, "{number} {}", line.self_ns)?;
@@ -110,7 +118,7 @@ impl Writer<'_> {
         let function = id.map(|id| &profile.functions[id]);
         let (module, file) = function.map_or((None, None), |function| (function.module, function.file));
         self.name(object_key, Kind::Object, module.map_or(UNKNOWN, |module| &profile.modules[module].path))?;
-        self.name(file_key, Kind::File, file.map_or(UNKNOWN, |file| &profile.files[file].path))?;
+        self.name(file_key, Kind::File, file.map_or(UNKNOWN, |file| path(profile, file)))?;
         let name = id.map_or(captions::ROOT, |id| &self.names[id]).to_owned();
         self.name(name_key, Kind::Function, &name)
     }

@@ -153,7 +153,8 @@ mod tests {
             for (index, (a, a_extent)) in things.iter().enumerate() {
                 prop_assert!(a.x > a_extent.left && a.x + a_extent.right < layout.size.x && a.y < layout.size.y);
                 for (b, b_extent) in &things[..index] {
-                    let beside = a.x + a_extent.right < b.x - b_extent.left || b.x + b_extent.right < a.x - a_extent.left;
+                    let beside =
+                        b.x - a.x > a_extent.right + b_extent.left || a.x - b.x > b_extent.right + a_extent.left;
                     prop_assert!(beside || (a.y - b.y).abs() > (a_extent.height + b_extent.height) / 2.0);
                 }
             }
