@@ -1,6 +1,7 @@
 //! Turns a profile described in JSON (on stdin) into a recording (on stdout).
 //!
-//! Tests and benchmarks use it to get recordings whose every figure they know. `tests/exports/sketch.py` writes the JSON.
+//! Tests and benchmarks use it to get recordings whose every figure they know.
+//! `tests/exports/sketch.py` writes the JSON.
 
 use std::io;
 

@@ -7,6 +7,7 @@ use profile::{
 };
 use serde::Serialize;
 
+use super::packed::Packed;
 use super::thin::{self, Limits};
 use crate::export::preorder::Preorder;
 use crate::export::{captions, palette, timeline};
@@ -18,11 +19,14 @@ const LIMITS: Limits = Limits { samples: 1_000_000, stacks: 400_000 };
 const SOURCE_BYTES: usize = 16 << 20;
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Page {
     title: String,
     clock: &'static str,
     facts: Vec<(&'static str, String)>,
     notes: Vec<String>,
+    /// The first note calls for action.
+    has_warning: bool,
     /// The name and colour of each.
     layers: Vec<(&'static str, String)>,
     files: Vec<File>,
@@ -68,9 +72,9 @@ struct Frames {
 /// In preorder.
 #[derive(Serialize)]
 struct Stacks {
-    frame: Vec<u32>,
+    frame: Packed,
     /// The number of rows in the subtree.
-    size: Vec<usize>,
+    size: Packed,
 }
 
 #[derive(Serialize)]
@@ -82,16 +86,17 @@ struct Thread {
     /// The name, start and end of each, in microseconds. An instant has no end.
     marks: Vec<(String, u64, Option<u64>)>,
     /// Since the thread's previous sample.
-    steps_us: Vec<u64>,
-    weights_ns: Vec<u64>,
-    counts: Vec<u32>,
-    stacks: Vec<Option<usize>>,
+    steps_us: Packed,
+    weights_ns: Packed,
+    counts: Packed,
+    stacks: Packed,
 }
 
 impl Page {
     pub fn new(whole: &Profile) -> Self {
         let whole_tree = CallTree::new(whole);
         let (profile, mut notes) = thin::thinned(whole, LIMITS);
+        let has_warning = !notes.is_empty() || !trust::warnings(&whole_tree).is_empty();
         notes.extend(trust::notes_of(&whole_tree));
         let labels = Labels::new(&profile);
         let tree = Preorder::of_frames(&profile);
@@ -102,6 +107,7 @@ impl Page {
             clock: captions::clock(whole),
             facts: facts(&whole_tree),
             notes: notes.iter().map(|note| text(note)).collect(),
+            has_warning,
             layers: Layer::ALL.iter().map(|&layer| (layer.name(), palette::of(layer).to_string())).collect(),
             files: files(&whole_tree, &labels),
             functions: functions(&profile, &labels),
@@ -112,8 +118,8 @@ impl Page {
                 flags: frames().map(|frame| frame.flags.bits()).collect(),
             },
             stacks: Stacks {
-                frame: tree.nodes.iter().map(|node| node.key.0).collect(),
-                size: tree.nodes.iter().enumerate().map(|(row, node)| node.end - row).collect(),
+                frame: tree.nodes.iter().map(|node| node.key.0.into()).collect(),
+                size: tree.nodes.iter().enumerate().map(|(row, node)| (node.end - row) as u64).collect(),
             },
             threads: timeline::by_thread(&profile).into_iter().map(thread).collect(),
         }
@@ -140,8 +146,8 @@ impl Thread {
             marks: spans.iter().map(mark).collect(),
             steps_us: samples.iter().map(step).collect(),
             weights_ns: samples.iter().map(|sample| sample.weight_ns).collect(),
-            counts: samples.iter().map(|sample| sample.count).collect(),
-            stacks: samples.iter().map(|sample| row_of[sample.stack]).collect(),
+            counts: samples.iter().map(|sample| sample.count.into()).collect(),
+            stacks: samples.iter().filter_map(|sample| Some(row_of[sample.stack]? as u64)).collect(),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The viewer: one page that holds its styles, its scripts and the profile.
 
 mod data;
+mod packed;
 mod thin;
 
 use std::io::{self, Write};
@@ -12,8 +13,10 @@ use serde_json::ser::Formatter;
 use crate::export::{captions, xml};
 
 const BODY: &str = include_str!("body.html");
-const STYLES: [&str; 4] = [
+const STYLES: [&str; 6] = [
     include_str!("styles/page.css"),
+    include_str!("styles/header.css"),
+    include_str!("styles/overlays.css"),
     include_str!("styles/timeline.css"),
     include_str!("styles/functions.css"),
     include_str!("styles/inspector.css"),

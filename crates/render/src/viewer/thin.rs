@@ -35,7 +35,7 @@ pub fn thinned(profile: &Profile, limits: Limits) -> (Cow<'_, Profile>, Vec<Stri
         profile.to_mut().samples = merge_like_samples(&profile.samples, group);
         notes.push(format!(
             "The timeline was thinned to keep this page small: each point stands for up to {} like samples of the {}. \
-             Figures for a selected range are approximate. Use --time to look at a part in full.",
+             Figures for a selected range are approximate. Use --from and --to to look at a part in full.",
             count(group as u64),
             count(before as u64),
         ));

@@ -1,6 +1,6 @@
 // The time of stacks, functions, calls and lines within a selection. A sample counts once towards each total, however
 // deep the recursion: once a stack is counted, the rest of its subtree is passed over.
-import { firstSampleFrom, frames, functions, layers, stacks, threads } from "./profile.js";
+import { firstSampleFrom, functions, layers, stacks, threads } from "./profile.js";
 
 function costColumns(length) {
   const column = () => new Float64Array(length);
@@ -16,26 +16,33 @@ export const costs = {
   functions: costColumns(functions.length),
 };
 
+/** For each thread, the run of its samples that is in the costs. */
+const weighed = threads.map(() => ({ from: 0, to: 0 }));
+
 /** `range` is in microseconds, or null. An empty set of threads means all. */
 export function weigh(range, chosenThreads) {
-  for (const column of [costs.layers, ...Object.values(costs.stacks), ...Object.values(costs.functions)]) column.fill(0);
-  costs.whole = { ns: 0, samples: 0, variance: 0 };
   threads.forEach((thread, index) => {
     const from = range ? firstSampleFrom(thread, range.start) : 0;
-    const to = range ? firstSampleFrom(thread, Math.floor(range.end) + 1) : thread.times.length;
-    const isChosen = chosenThreads.size === 0 || chosenThreads.has(index);
-    costs.threads[index] = isChosen ? weighSamples(thread, from, to) : 0;
+    const last = range ? firstSampleFrom(thread, Math.floor(range.end) + 1) : thread.times.length;
+    const to = chosenThreads.size === 0 || chosenThreads.has(index) ? last : from;
+    // Only the samples that enter or leave the selection are visited.
+    costs.threads[index] += addSamples(thread, weighed[index].to, to) + addSamples(thread, from, weighed[index].from);
+    weighed[index] = { from, to };
   });
   weighCallers();
   weighFunctions();
 }
 
-function weighSamples({ weights, counts, stacks: stackIds }, from, to) {
+/** Takes the samples away instead, if `to` comes before `from`. Returns the change in time. */
+function addSamples({ weights, counts, stacks: stackIds }, from, to) {
   const { own, ownVariance } = costs.stacks;
-  let [ns, samples, variance] = [0, 0, 0];
-  for (let index = from; index < to; index++) {
-    const weight = weights[index];
-    const spread = counts[index] > 0 ? (weight * weight) / counts[index] : 0;
+  const sign = Math.sign(to - from);
+  let ns = 0;
+  let samples = 0;
+  let variance = 0;
+  for (let index = Math.min(from, to), end = Math.max(from, to); index < end; index++) {
+    const weight = sign * weights[index];
+    const spread = counts[index] > 0 ? (weight * weights[index]) / counts[index] : 0;
     own[stackIds[index]] += weight;
     ownVariance[stackIds[index]] += spread;
     ns += weight;
@@ -43,7 +50,7 @@ function weighSamples({ weights, counts, stacks: stackIds }, from, to) {
     variance += spread;
   }
   costs.whole.ns += ns;
-  costs.whole.samples += samples;
+  costs.whole.samples += sign * samples;
   costs.whole.variance += variance;
   return ns;
 }
@@ -51,9 +58,9 @@ function weighSamples({ weights, counts, stacks: stackIds }, from, to) {
 function weighCallers() {
   const { own, total, ownVariance, totalVariance } = costs.stacks;
   const { parent } = stacks;
+  total.set(own);
+  totalVariance.set(ownVariance);
   for (let stack = stacks.count - 1; stack >= 0; stack--) {
-    total[stack] += own[stack];
-    totalVariance[stack] += ownVariance[stack];
     if (parent[stack] >= 0) {
       total[parent[stack]] += total[stack];
       totalVariance[parent[stack]] += totalVariance[stack];
@@ -65,11 +72,14 @@ function weighFunctions() {
   const { own, total, ownVariance, totalVariance } = costs.stacks;
   const { function: functionOf, end, count } = stacks;
   const sums = costs.functions;
+  [costs.layers, ...Object.values(sums)].forEach((column) => column.fill(0));
   const countedUntil = new Int32Array(functions.length);
   for (let stack = 0; stack < count; stack++) {
     const id = functionOf[stack];
-    sums.own[id] += own[stack];
-    sums.ownVariance[id] += ownVariance[stack];
+    if (own[stack] > 0) {
+      sums.own[id] += own[stack];
+      sums.ownVariance[id] += ownVariance[stack];
+    }
     if (stack >= countedUntil[id]) {
       countedUntil[id] = end[stack];
       sums.total[id] += total[stack];
@@ -91,11 +101,10 @@ export function matchedTime(matches) {
   return ns;
 }
 
-/** The stacks that end in a function and have time. */
-export function stacksOf(id) {
+/** The stacks that have time, and `value` in a column such as `stacks.function`. */
+export function stacksWith(column, value) {
   const found = [];
-  const functionOf = stacks.function;
-  for (let stack = functionOf.indexOf(id); stack >= 0; stack = functionOf.indexOf(id, stack + 1)) {
+  for (let stack = column.indexOf(value); stack >= 0; stack = column.indexOf(value, stack + 1)) {
     if (costs.stacks.total[stack] > 0) found.push(stack);
   }
   return found;
@@ -126,33 +135,45 @@ export function totalsBy(members, keyOf) {
 }
 
 /**
- * For each key from `keyOf(frame)`, other than 0: its self and total time, the total by the layer in which it was
- * spent, and a frame that has the key. The split is the growth of running sums over each outermost subtree.
+ * For each key of some stacks, given in order: its self and total time, the total by the layer in which it was spent,
+ * and a frame that has the key. The split is the growth of running sums over each outermost subtree.
  */
-export function splitBy(keyOf) {
+export function splitBy(members, keyOf) {
   const { own, total } = costs.stacks;
-  const { frame, end, layer, count } = stacks;
-  const keys = new Int32Array(frames.line.length).map((_, index) => keyOf(index));
+  const { frame, end, layer } = stacks;
   const running = new Float64Array(layers.length);
   const found = new Map();
   const open = [];
-  const add = (entry, sign) => running.forEach((ns, index) => (entry.layers[index] += sign * ns));
-  for (let stack = 0; stack <= count; stack++) {
-    while (open.length > 0 && open[open.length - 1].until <= stack) add(open.pop(), 1);
-    if (stack === count || total[stack] === 0) continue;
-    const key = keys[frame[stack]];
-    if (key !== 0) {
-      if (!found.has(key)) found.set(key, { own: 0, total: 0, layers: layers.map(() => 0), frame: frame[stack], until: 0 });
-      const entry = found.get(key);
-      entry.own += own[stack];
-      if (stack >= entry.until) {
-        entry.total += total[stack];
-        entry.until = end[stack];
-        add(entry, -1);
-        open.push(entry);
-      }
+  let position = 0;
+  const advance = (to) => {
+    for (let stack = position; stack < to; stack++) running[layer[stack]] += own[stack];
+    position = to;
+  };
+  const add = (entry, sign) => {
+    for (let index = 0; index < running.length; index++) entry.layers[index] += sign * running[index];
+  };
+  const closeBefore = (stack) => {
+    while (open.length > 0 && open[open.length - 1].until <= stack) {
+      advance(open[open.length - 1].until);
+      add(open.pop(), 1);
     }
-    running[layer[stack]] += own[stack];
+  };
+  for (const stack of members) {
+    closeBefore(stack);
+    const key = keyOf(stack);
+    if (!found.has(key))
+      found.set(key, { own: 0, total: 0, layers: layers.map(() => 0), frame: frame[stack], until: 0 });
+    const entry = found.get(key);
+    entry.own += own[stack];
+    if (stack >= entry.until) {
+      if (open.length > 0) advance(stack);
+      position = stack;
+      entry.total += total[stack];
+      entry.until = end[stack];
+      add(entry, -1);
+      open.push(entry);
+    }
   }
+  closeBefore(stacks.count);
   return found;
 }

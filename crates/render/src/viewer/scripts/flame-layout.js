@@ -87,7 +87,9 @@ export class FlameLayout {
     } else if (parent.row === 0) {
       for (let stack = 0; stack < stacks.count; stack++) if (own[stack] > 0) add(stack, stack);
     } else {
-      parent.members.forEach((member, index) => stacks.parent[member] >= 0 && add(stacks.parent[member], parent.origins[index]));
+      parent.members.forEach((member, index) => {
+        if (stacks.parent[member] >= 0) add(stacks.parent[member], parent.origins[index]);
+      });
     }
     return [...boxes.values()];
   }

@@ -1,6 +1,6 @@
 // The flame graph: drawing it, and moving about in it with the pointer and the keyboard.
 import { costs } from "./costs.js";
-import { blankContext, byId, clamp, element, onKeys } from "./dom.js";
+import { blankContext, byId, clamp, element, onKeys, span } from "./dom.js";
 import { formatDuration, formatMargin, formatPercent } from "./figures.js";
 import { FlameLayout, pathTo } from "./flame-layout.js";
 import { frames, functions, layers, placeOf, stacks } from "./profile.js";
@@ -8,12 +8,12 @@ import { choose, state, update, watch } from "./state.js";
 import { isDark, swatch, themeColor } from "./theme.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 
-const BOX_HEIGHT = 22;
+const BOX_HEIGHT = 21;
 const LABEL_PADDING = 6;
 const LABEL_INK = "#141821";
 const DIMMED = 0.2;
 /** The opacity of the user's own code, and of libraries and the runtime. */
-const STRENGTHS = { light: { users: 1, others: 0.66 }, dark: { users: 1, others: 0.76 } };
+const STRENGTHS = { light: { users: 1, others: 0.66 }, dark: { users: 1, others: 0.85 } };
 
 const flameScroller = byId("flame-scroll");
 const flameCanvas = byId("flame-canvas");
@@ -24,6 +24,8 @@ let hovered = null;
 
 export function setUpFlame() {
   watch(["costs", "zoom", "inverted", "byLine"], layOutFlame);
+  const presentLayers = [...new Set(stacks.layer)].sort();
+  watch(["costs"], () => drawLegend(presentLayers));
   watch(["matches", "chosen", "theme"], drawFlame);
   new ResizeObserver(layOutFlame).observe(flameScroller);
   flameScroller.addEventListener("scroll", drawFlame);
@@ -115,6 +117,12 @@ function boxLabel(box) {
   return functions[functionOfBox(box)].name + (line > 0 ? `:${line}` : "");
 }
 
+function drawLegend(presentLayers) {
+  const share = (layer) => span("figure.quiet", formatPercent(costs.layers[layer], costs.whole.ns));
+  const entry = (layer) => element("li", {}, swatch(layer), layers[layer].name, share(layer));
+  byId("legend").replaceChildren(...presentLayers.map(entry));
+}
+
 function rowsInView() {
   return Math.ceil((flameScroller.scrollTop + flameScroller.clientHeight) / BOX_HEIGHT);
 }
@@ -126,7 +134,9 @@ function layOutFlame() {
   hovered = null;
   const isZoomed = layout.focus.row > 0;
   byId("reset-zoom").hidden = state.zoom.length === 0;
-  byId("flame-hint").textContent = isZoomed ? `Zoomed to ${boxLabel(layout.focus)}` : "Click for source, double-click to zoom";
+  byId("flame-hint").textContent = isZoomed
+    ? `Zoomed to ${boxLabel(layout.focus)}`
+    : "Click for source, double-click to zoom";
   drawFlame();
 }
 
@@ -151,7 +161,7 @@ function drawBox(context, box, colors) {
   const isDim = id === null || (state.matches ? !state.matches[id] : box.row < layout.focus.row);
   const [y, width, height] = [box.row * BOX_HEIGHT, box.width > 2 ? box.width - 1 : box.width, BOX_HEIGHT - 1];
   context.fillStyle = id === null ? colors.root : layers[functions[id].layer].color;
-  context.globalAlpha = functions[id]?.users ? colors.users : colors.others;
+  context.globalAlpha = state.matches || functions[id]?.users ? colors.users : colors.others;
   if (isDim) context.globalAlpha = id === null ? 0.7 : DIMMED;
   if (width < 4) {
     context.fillRect(box.x, y, width, height);

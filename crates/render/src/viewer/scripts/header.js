@@ -2,7 +2,7 @@
 import { costs, matchedTime } from "./costs.js";
 import { byId, element, onKeys } from "./dom.js";
 import { formatCount, formatDuration, formatPercent } from "./figures.js";
-import { clock, extent, facts, notes, threads, title } from "./profile.js";
+import { clock, extent, facts, hasWarning, notes, threads, title } from "./profile.js";
 import { search, state, watch } from "./state.js";
 import { switchTheme } from "./theme.js";
 
@@ -43,17 +43,19 @@ function drawHeadline() {
   byId("headline").replaceChildren(...figures.map(entry));
 }
 
-/** Notes put commands between backticks. */
+/** Marks the commands in a note, which stand between backticks, and its options. */
 function withCode(note) {
-  return note.split("`").map((part, index) => (index % 2 ? element("code", {}, part) : part));
+  return note
+    .split(/(`[^`]+`|(?<=[\s(])--?[a-z][\w-]*)/)
+    .map((part, index) => (index % 2 ? element("code", {}, part.replaceAll("`", "")) : part));
 }
 
 function setUpNotes() {
   byId("note-list").append(...notes.map((note) => element("li", {}, ...withCode(note))));
   byId("facts").append(...facts.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]));
   byId("show-notes").onclick = byId("first-note").onclick = () => byId("notes").showModal();
-  if (notes.length > 0) {
-    byId("note-count").append(notes.length);
+  byId("note-count").append(notes.length || "");
+  if (hasWarning) {
     byId("first-note").append(...withCode(notes[0]));
     byId("first-note").hidden = false;
   }

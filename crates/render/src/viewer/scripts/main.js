@@ -4,15 +4,24 @@ import { byId, onKeys } from "./dom.js";
 import { regroupFlame, resetZoom, setUpFlame } from "./flame.js";
 import { clearSearch, setUpHeader } from "./header.js";
 import { setUpInspector } from "./inspector.js";
+import { functions, hasText, stacks } from "./profile.js";
 import { setUpSplitter } from "./splitter.js";
 import { drawEverything, state } from "./state.js";
 import { setUpTable } from "./table.js";
 import { switchTheme } from "./theme.js";
 import { clearSelection, setUpTimeline } from "./timeline.js";
 
+/** The page opens on the user's own function that has the most time, with the libraries that it calls. */
 function chooseHottest() {
-  const { own } = costs.functions;
-  if (costs.whole.ns > 0) state.chosen = { id: own.indexOf(own.reduce((a, b) => Math.max(a, b))), members: null };
+  const owners = new Int32Array(stacks.count);
+  const times = new Float64Array(functions.length);
+  const isOwn = functions.map(({ users, file }) => users && hasText(file));
+  for (let stack = 0; stack < stacks.count; stack++) {
+    const inherited = stacks.parent[stack] < 0 ? -1 : owners[stacks.parent[stack]];
+    owners[stack] = isOwn[stacks.function[stack]] ? stacks.function[stack] : inherited;
+    times[owners[stack] < 0 ? stacks.function[stack] : owners[stack]] += costs.stacks.own[stack];
+  }
+  if (costs.whole.ns > 0) state.chosen = { id: times.indexOf(times.reduce((a, b) => Math.max(a, b))), members: null };
 }
 
 function setUpShortcuts() {
@@ -30,7 +39,10 @@ function setUpShortcuts() {
     Escape: () => clearSearch() || resetZoom() || clearSelection(),
   };
   const unlessTyping = (action) => (event) => !event.target.closest("input, dialog") && action();
-  onKeys(document.body, Object.fromEntries(Object.entries(shortcuts).map(([key, action]) => [key, unlessTyping(action)])));
+  onKeys(
+    document.body,
+    Object.fromEntries(Object.entries(shortcuts).map(([key, action]) => [key, unlessTyping(action)])),
+  );
 }
 
 weigh(state.range, state.threads);

@@ -6,7 +6,8 @@ import { byId } from "./dom.js";
 
 export const FRAME_FLAGS = { inlined: 1, approximateLine: 2, compiled: 4 };
 
-export const { title, clock, facts, notes, layers, files, functions, frames, stacks, threads } = readProfile();
+export const { title, clock, facts, notes, hasWarning, layers, files, functions, frames, stacks, threads } =
+  readProfile();
 
 /** From the start of the first sample to the last sample. */
 export const extent = {
@@ -45,25 +46,51 @@ function readProfile() {
   };
 }
 
+/** Each byte holds seven bits, the lowest first. Its top bit says that more follow. */
+function unpack({ length, base64 }) {
+  const bytes = atob(base64);
+  const numbers = new Float64Array(length);
+  for (let at = 0, index = 0; index < length; index++) {
+    let byte = bytes.charCodeAt(at++);
+    let number = byte & 0x7f;
+    for (let scale = 0x80; byte & 0x80; scale *= 0x80) {
+      byte = bytes.charCodeAt(at++);
+      number += (byte & 0x7f) * scale;
+    }
+    numbers[index] = number;
+  }
+  return numbers;
+}
+
 function readStacks(data) {
-  const count = data.stacks.frame.length;
-  const frame = new Int32Array(data.stacks.frame);
-  const [parent, end, fn] = [0, 1, 2].map(() => new Int32Array(count));
+  const [frame, size] = [data.stacks.frame, data.stacks.size].map((column) => new Int32Array(unpack(column)));
+  const count = frame.length;
+  const [parent, end, fn, file] = [0, 1, 2, 3].map(() => new Int32Array(count));
   const layer = new Uint8Array(count);
   for (let stack = 0; stack < count; stack++) {
     let above = stack - 1;
     while (above >= 0 && end[above] <= stack) above = parent[above];
     parent[stack] = above;
-    end[stack] = stack + data.stacks.size[stack];
+    end[stack] = stack + size[stack];
     fn[stack] = data.frames.function[frame[stack]];
+    file[stack] = data.frames.file[frame[stack]];
     layer[stack] = data.functions[fn[stack]].layer;
   }
-  return { count, frame, parent, end, function: fn, layer };
+  return { count, frame, parent, end, function: fn, file, layer };
 }
 
 function readThread({ name, tid, process, marks, stepsUs, weightsNs, counts, stacks: stackIds }) {
-  const times = new Float64Array(stepsUs);
+  const times = unpack(stepsUs);
   for (let index = 1; index < times.length; index++) times[index] += times[index - 1];
-  const weights = new Float64Array(weightsNs);
-  return { name, tid, process, marks, times, weights, counts: new Uint32Array(counts), stacks: new Int32Array(stackIds) };
+  const weights = unpack(weightsNs);
+  return {
+    name,
+    tid,
+    process,
+    marks,
+    times,
+    weights,
+    counts: new Uint32Array(unpack(counts)),
+    stacks: new Int32Array(unpack(stackIds)),
+  };
 }

@@ -1,5 +1,5 @@
 // The source pane: a file with the time of each line, split by the layer in which it was spent.
-import { costs, splitBy, totalsBy } from "./costs.js";
+import { costs, splitBy, stacksWith, totalsBy } from "./costs.js";
 import { byId, element, span } from "./dom.js";
 import { formatDuration, formatPercent } from "./figures.js";
 import { FRAME_FLAGS, files, frames, functions, hasText, layers, stacks } from "./profile.js";
@@ -21,7 +21,8 @@ export function openSource(id, members) {
   const notices = [];
   if (!place || place.caller !== undefined) {
     const { name, file } = functions[id];
-    notices.push(file === null ? `${name} has no source lines.` : `No source for ${files[file].label}: ${files[file].reason}.`);
+    if (file === null) notices.push(`${name} has no source lines.`);
+    else notices.push(`No source for ${files[file].label}: ${files[file].reason}.`);
     if (place) notices.push(`This is the line of ${functions[place.caller].name} that leads to it.`);
   }
   byId("source-notice").textContent = notices.join(" ");
@@ -38,12 +39,10 @@ export function openSource(id, members) {
 
 export function weighSource(scroll = false) {
   if (!opened) return;
-  opened.lines = splitBy((frame) => (frames.file[frame] === opened.file ? frames.line[frame] : 0));
-  const ranked = [...opened.lines].sort(([, a], [, b]) => b.total - a.total);
-  opened.hottestNs = ranked[0]?.[1].total;
-  // Lines that only call others in this file would otherwise take every place.
-  const hot = ranked.filter(([, cost]) => cost.own > 0).sort(([, a], [, b]) => b.own - a.own);
-  const chips = (hot.length > 0 ? hot : ranked).slice(0, HOT_LINES).map(([line]) => {
+  opened.lines = splitBy(stacksWith(stacks.file, opened.file), (stack) => frames.line[stacks.frame[stack]]);
+  opened.lines.delete(0);
+  opened.hottestNs = [...opened.lines.values()].reduce((most, { total }) => Math.max(most, total), 0);
+  const chips = hottestLines().map((line) => {
     const onclick = () => {
       opened.line = line;
       drawSource(true);
@@ -52,6 +51,24 @@ export function weighSource(scroll = false) {
   });
   byId("hot-lines").replaceChildren(...(chips.length > 0 ? [span("caption", "Hottest lines"), ...chips] : []));
   drawSource(scroll);
+}
+
+/** A line is not credited with what it spends in other lines of the file, or mere callers would take every place. */
+function hottestLines() {
+  const times = new Map();
+  const credit = (stack, ns) => {
+    const line = frames.line[stacks.frame[stack]];
+    times.set(line, (times.get(line) ?? 0) + ns);
+  };
+  const open = [];
+  for (const stack of stacksWith(stacks.file, opened.file)) {
+    while (open.length > 0 && stacks.end[open.at(-1)] <= stack) open.pop();
+    if (open.length > 0) credit(open.at(-1), -costs.stacks.total[stack]);
+    credit(stack, costs.stacks.total[stack]);
+    open.push(stack);
+  }
+  const ranked = [...times].filter(([line, ns]) => line > 0 && ns > 0).sort(([, a], [, b]) => b - a);
+  return ranked.slice(0, HOT_LINES).map(([line]) => line);
 }
 
 function findPlace(id, members) {
@@ -98,7 +115,9 @@ function makeSourceLine(index) {
   if (index + 1 === opened.line) row.ariaCurrent = "location";
   if (cost) {
     row.style.setProperty("--warmth", (cost.total / opened.hottestNs) ** 0.7);
-    const split = cost.layers.map((ns, layer) => ns > 0 && `${layers[layer].name} ${formatDuration(ns)}`).filter(Boolean);
+    const split = cost.layers
+      .map((ns, layer) => ns > 0 && `${layers[layer].name} ${formatDuration(ns)}`)
+      .filter(Boolean);
     gutter.title = [...split, ...(isApproximate ? ["The line is approximate."] : [])].join("\n");
   }
   return row;

@@ -38,7 +38,11 @@ export function choose(id, members = null) {
 
 /** Words must all be found in the name or the place. Between slashes is a regular expression. */
 export function search(query) {
-  let tests = query.toLowerCase().split(/\s+/).filter(Boolean).map((word) => (text) => text.toLowerCase().includes(word));
+  let tests = query
+    .toLowerCase()
+    .split(/\s+/)
+    .filter(Boolean)
+    .map((word) => (text) => text.toLowerCase().includes(word));
   try {
     const pattern = /^\/.+\/$/.test(query) && new RegExp(query.slice(1, -1), "i");
     if (pattern) tests = [(text) => pattern.test(text)];

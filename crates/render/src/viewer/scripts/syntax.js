@@ -6,16 +6,18 @@ const QUOTED = String.raw`"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'`;
 const LONGEST_COLOURED_FILE = 2_000_000;
 const LONGEST_SHOWN_LINE = 2000;
 
-const PYTHON_WORDS = `and as assert async await break class continue def del elif else except finally for from global if
-  import in is lambda nonlocal not or pass raise return try while with yield None True False`;
-const C_WORDS = `auto bool break case catch char class const constexpr continue default delete do double else enum extern
-  false float for goto if inline int long namespace new nullptr operator private public return short signed sizeof static
-  struct switch template this throw true try typedef typename union unsigned using virtual void volatile while`;
-const CYTHON_WORDS = "cdef cimport cpdef ctypedef double float int long nogil struct void";
-const RUST_WORDS = "as break const else enum fn for if impl in let loop match mod mut pub return self struct trait use while";
-const FORTRAN_WORDS = `allocatable allocate bind call case character complex contains cycle deallocate dimension do else
-  elemental end enddo endif exit function if implicit integer intent interface logical module none only parameter program
-  pure real recursive result return select subroutine then type use value while`;
+const PYTHON_WORDS = `and as assert async await break class continue def del elif else except finally for from global
+  if import in is lambda nonlocal not or pass raise return try while with yield None True False`;
+const C_WORDS = `auto bool break case catch char class const constexpr continue default delete do double else enum
+  extern false float for goto if inline int long namespace new nullptr operator private public return short signed
+  sizeof static struct switch template this throw true try typedef typename union unsigned using virtual void volatile
+  while`;
+const CYTHON_WORDS = `cdef cimport cpdef ctypedef double float int long nogil struct void`;
+const RUST_WORDS = `as break const else enum fn for if impl in let loop match mod mut pub return self struct trait use
+  while`;
+const FORTRAN_WORDS = `allocatable allocate bind call case character complex contains cycle deallocate dimension do
+  else elemental end enddo endif exit function if implicit integer intent interface logical module none only parameter
+  program pure real recursive result return select subroutine then type use value while`;
 
 const PYTHON = { comment: "#.*", string: String.raw`"""[^]*?"""|'''[^]*?'''|${QUOTED}`, words: PYTHON_WORDS };
 const C = { comment: String.raw`//.*|/\*[^]*?\*/`, string: QUOTED, words: C_WORDS };
@@ -36,7 +38,10 @@ export class Listing {
 
   constructor({ path, text }) {
     this.lines = text.split("\n");
-    this.columns = Math.min(LONGEST_SHOWN_LINE, this.lines.reduce((most, line) => Math.max(most, line.length), 0));
+    this.columns = Math.min(
+      LONGEST_SHOWN_LINE,
+      this.lines.reduce((most, line) => Math.max(most, line.length), 0),
+    );
     const language = LANGUAGES.find(([name]) => name.test(path))?.[1];
     if (language && text.length <= LONGEST_COLOURED_FILE) this.#scan(text, language);
   }

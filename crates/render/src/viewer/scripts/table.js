@@ -32,8 +32,8 @@ export function setUpTable() {
   }
   watch(["costs", "matches"], listFunctions);
   watch(["chosen"], () => {
-    drawTable();
     if (chosenRow() >= 0) tableList.reveal(chosenRow());
+    markChosenRow();
   });
   const move = (rows) => () => {
     if (listed.length > 0) choose(listed[clamp(chosenRow() + rows, 0, listed.length - 1)]);
@@ -65,9 +65,14 @@ function listFunctions() {
   drawTable();
 }
 
+function markChosenRow() {
+  const chosen = `function-${state.chosen?.id}`;
+  byId("table").setAttribute("aria-activedescendant", chosen);
+  for (const row of tableList.content.children) row.ariaSelected = row.id === chosen;
+}
+
 function drawTable() {
   byId("table").ariaRowCount = listed.length + 1;
-  byId("table").setAttribute("aria-activedescendant", `function-${state.chosen?.id}`);
   if (listed.length > 0) tableList.show(listed.length, makeFunctionRow);
   else tableList.show(1, () => element("div.nothing", {}, state.matches ? "No function matches." : "No samples here."));
 }
@@ -80,7 +85,7 @@ function makeFunctionRow(index) {
     costCell(own[id], ownVariance[id], layer),
     costCell(total[id], totalVariance[id], layer),
     functionName(id),
-    element("span.clipped.quiet", { title: home }, home),
+    element("span.path.clipped.quiet", { title: home }, element("bdi", { dir: "ltr" }, home)),
   ];
   cells.forEach((cell) => (cell.role = "gridcell"));
   const onclick = () => {
@@ -96,5 +101,11 @@ function costCell(ns, variance, layer) {
   const bar = meter([[layer, ns]], whole.ns);
   if (ns === 0) return span("cost", bar, span("figure.quiet", "0%"));
   const margin = span("figure.quiet.margin", formatMargin(ns, variance, whole));
-  return span("cost", bar, span("figure", formatPercent(ns, whole.ns)), margin, span("figure.quiet", formatDuration(ns)));
+  return span(
+    "cost",
+    bar,
+    span("figure", formatPercent(ns, whole.ns)),
+    margin,
+    span("figure.quiet", formatDuration(ns)),
+  );
 }

@@ -13,24 +13,34 @@ export function switchTheme() {
   document.documentElement.dataset.theme = state.theme;
 }
 
+const resolvedColors = new Map();
+
 /** A colour of the style sheet in the current theme, for a canvas. */
 export function themeColor(name) {
-  const probe = element("span", { hidden: true, style: `color: var(--${name})` });
-  document.body.append(probe);
-  const { color } = getComputedStyle(probe);
-  probe.remove();
-  return color;
+  const key = `${name} ${isDark()}`;
+  if (!resolvedColors.has(key)) {
+    const probe = document.body.appendChild(element("span", { hidden: true, style: `color: var(--${name})` }));
+    resolvedColors.set(key, getComputedStyle(probe).color);
+    probe.remove();
+  }
+  return resolvedColors.get(key);
 }
 
 export const swatch = (layer) => element("span.swatch", { style: `background: ${layers[layer].color}` });
 
 export function functionName(id) {
   const { name, fullName, layer } = functions[id];
-  return element("span.name", { title: `${fullName ?? name} (${layers[layer].name})` }, swatch(layer), span("clipped", name));
+  return element(
+    "span.name",
+    { title: `${fullName ?? name} (${layers[layer].name})` },
+    swatch(layer),
+    span("clipped", name),
+  );
 }
 
 /** A bar whose full length is `wholeNs`. `parts` are pairs of a layer and its time. */
 export function meter(parts, wholeNs) {
-  const piece = ([layer, ns]) => element("span", { style: `width: ${(100 * ns) / wholeNs}%; background: ${layers[layer].color}` });
+  const piece = ([layer, ns]) =>
+    element("span", { style: `width: ${(100 * ns) / wholeNs}%; background: ${layers[layer].color}` });
   return span("meter", ...[...parts].filter(([, ns]) => ns > 0).map(piece));
 }

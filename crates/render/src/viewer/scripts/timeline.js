@@ -1,10 +1,10 @@
 // The timeline. Its selection, of a time range and of threads, filters every other pane.
 import { costs } from "./costs.js";
 import { byId, clamp, element, followDrag, onKeys, span } from "./dom.js";
-import { formatDuration, formatInstant, formatPercent } from "./figures.js";
-import { extent, layers, threads } from "./profile.js";
+import { formatDuration, formatInstant } from "./figures.js";
+import { extent, threads } from "./profile.js";
 import { state, update, watch } from "./state.js";
-import { swatch, themeColor } from "./theme.js";
+import { themeColor } from "./theme.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 import { drawTrack } from "./track.js";
 
@@ -18,14 +18,12 @@ const visibleLanes = new Set();
 export function setUpTimeline() {
   addLanes();
   setUpBrush();
-  const presentLayers = [...layers.keys()].filter((layer) => costs.layers[layer] > 0);
   byId("clear-selection").onclick = clearSelection;
   byId("zoom-range").onclick = zoomToRange;
   new ResizeObserver(drawTracks).observe(byId("brush"));
   watch(["shown", "theme"], drawTracks);
   watch(["shown", "costs"], () => {
     drawSelection();
-    drawLegend(presentLayers);
     visibleLanes.forEach(labelLane);
   });
 }
@@ -57,22 +55,24 @@ function addLanes() {
       }
     }
   });
-  const byProcess = Map.groupBy(threads.keys(), (index) => threads[index].process);
-  for (const [process, indices] of byProcess) {
-    if (byProcess.size > 1) byId("threads").append(element("div.process.caption.clipped", {}, process));
-    for (const lane of indices.map(makeLane)) {
-      lanes.set(lane.row, lane);
-      byId("threads").append(lane.row);
-      observer.observe(lane.row);
-    }
+  // The busiest process comes first, since only a few lanes are in view.
+  const busyNs = (indices) => indices.reduce((ns, index) => ns + costs.threads[index], 0);
+  const processes = [...Map.groupBy(threads.keys(), (index) => threads[index].process).values()];
+  for (const index of processes.sort((a, b) => busyNs(b) - busyNs(a)).flat()) {
+    const lane = makeLane(index, processes.length > 1);
+    lanes.set(lane.row, lane);
+    byId("threads").append(lane.row);
+    observer.observe(lane.row);
   }
 }
 
-function makeLane(index) {
+function makeLane(index, namesProcess) {
   const { name, tid, process } = threads[index];
   const [time, canvas] = [span("figure.quiet"), element("canvas")];
   const title = `${name} (tid ${tid}, ${process})\nClick to show only this thread, with Shift to add it`;
-  const button = element("button", { title, onclick: (event) => pickThread(index, event) }, span("clipped", name), time);
+  const pidOrRank = span("process.quiet", namesProcess ? process.split(", ").at(-1) : "");
+  const onclick = (event) => pickThread(index, event);
+  const button = element("button", { title, onclick }, span("clipped", name), pidOrRank, time);
   return { index, button, time, canvas, row: element("div.thread", {}, button, canvas) };
 }
 
@@ -97,7 +97,9 @@ function drawTracks() {
 
   const { start, end } = state.shown;
   const usPerTick = ((end - start) * TICK_PIXELS) / Math.max(TICK_PIXELS, byId("brush").clientWidth);
-  const step = [1, 2, 5, 10].map((digit) => digit * 10 ** Math.floor(Math.log10(usPerTick))).find((us) => us >= usPerTick);
+  const step = [1, 2, 5, 10]
+    .map((digit) => digit * 10 ** Math.floor(Math.log10(usPerTick)))
+    .find((us) => us >= usPerTick);
   const ticks = [];
   for (let tick = Math.ceil(start / step); tick * step < end - usPerTick / 2; tick++) {
     ticks.push(element("span", { style: `left: ${percentAcross(tick * step)}%` }, formatInstant(tick * step, step)));
@@ -123,14 +125,10 @@ function drawSelection() {
   byId("clear-selection").hidden = parts.length === 0;
 }
 
-function drawLegend(presentLayers) {
-  const share = (layer) => span("figure.quiet", formatPercent(costs.layers[layer], costs.whole.ns));
-  const entry = (layer) => element("li", {}, swatch(layer), layers[layer].name, share(layer));
-  byId("legend").replaceChildren(...presentLayers.map(entry));
-}
-
 function selectRange(one, other) {
-  const [start, end] = [Math.min(one, other), Math.max(one, other)].map((us) => clamp(us, state.shown.start, state.shown.end));
+  const [start, end] = [Math.min(one, other), Math.max(one, other)].map((us) =>
+    clamp(us, state.shown.start, state.shown.end),
+  );
   if (end - start >= 1) update({ range: { start, end } });
 }
 
@@ -176,7 +174,9 @@ function describeInstant(event, us) {
   const usPerPixel = (state.shown.end - state.shown.start) / byId("brush").clientWidth;
   const { name, marks } = threads[lane.index];
   const near = marks.filter(([, start, end]) => start - 2 * usPerPixel <= us && us <= (end ?? start) + 2 * usPerPixel);
-  const lines = near.slice(0, 8).map(([mark, start, end]) => (end === null ? mark : `${mark}: ${formatDuration((end - start) * 1e3)}`));
+  const lines = near
+    .slice(0, 8)
+    .map(([mark, start, end]) => (end === null ? mark : `${mark}: ${formatDuration((end - start) * 1e3)}`));
   const heading = element("b", {}, `${name} at ${formatInstant(us, usPerPixel)}`);
   return showTooltip(event, heading, ...lines.map((line) => element("p", {}, line)));
 }

@@ -10,7 +10,8 @@ export function showTooltip({ clientX, clientY }, ...content) {
   const { offsetWidth, offsetHeight } = tooltip;
   const x = Math.max(0, Math.min(clientX + TOOLTIP_OFFSET, innerWidth - offsetWidth - TOOLTIP_OFFSET));
   const fitsBelow = clientY + TOOLTIP_OFFSET + offsetHeight < innerHeight;
-  tooltip.style.translate = `${x}px ${fitsBelow ? clientY + TOOLTIP_OFFSET : clientY - TOOLTIP_OFFSET - offsetHeight}px`;
+  const y = fitsBelow ? clientY + TOOLTIP_OFFSET : clientY - TOOLTIP_OFFSET - offsetHeight;
+  tooltip.style.translate = `${x}px ${y}px`;
 }
 
 export function hideTooltip() {

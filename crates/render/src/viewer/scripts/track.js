@@ -14,7 +14,12 @@ export function drawTrack(canvas, thread, shown, markColor) {
   for (let bin = 0; bin < bins; bin++) {
     const [left, right] = [snap((bin * width) / bins), snap(((bin + 1) * width) / bins)];
     const parts = busy.subarray(bin * layers.length, (bin + 1) * layers.length);
-    const scale = height / Math.max(1, parts.reduce((sum, part) => sum + part));
+    const scale =
+      height /
+      Math.max(
+        1,
+        parts.reduce((sum, part) => sum + part),
+      );
     let y = height;
     parts.forEach((part, layer) => {
       if (part === 0) return;
