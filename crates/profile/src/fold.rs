@@ -3,6 +3,9 @@
 use crate::restack::NewStacks;
 use crate::*;
 
+/// How the names of the modules start that only carry a call between Python and C.
+const BRIDGES: [&str; 4] = ["_ctypes.", "_cffi_backend.", "libffi.", "libffi-"];
+
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
     /// Shown always, and shows that the plumbing above it only passed a call on.
@@ -10,7 +13,11 @@ enum Role {
     Python,
     /// The C library and states: the interpreter frames above them did the work that needed them.
     Support,
+    /// The interpreter and its bridges to C: shown only where they do the work themselves.
     Interpreter,
+    /// `Py_INCREF` and its kin, inlined from the interpreter's headers. Their time is their caller's, as it is in an
+    /// interpreter without debug information.
+    Accessor,
     Glue,
     /// What runs `main` or a thread. It says nothing once Python frames follow.
     Startup,
@@ -27,7 +34,7 @@ struct Folded {
 }
 
 pub fn fold_plumbing(mut profile: Profile) -> Profile {
-    let roles = profile.frames.map(|frame| role(&profile, &profile.functions[frame.function]));
+    let roles = profile.frames.map(|frame| role(&profile, frame));
     let mut stacks = NewStacks::default();
     let mut child = |parent, frame| stacks.child(parent, frame);
 
@@ -41,15 +48,18 @@ pub fn fold_plumbing(mut profile: Profile) -> Profile {
             Role::Startup if above.only_startup => Folded { only_startup: true, ..settle(child(above.working, frame)) },
             Role::Support | Role::Startup => settle(child(above.working, frame)),
             Role::Interpreter => Folded { working: Some(child(above.working, frame)), ..above },
-            Role::Glue => above,
+            Role::Accessor | Role::Glue => above,
         });
     }
 
     let mut leaves = profile.stacks.map(|_| None);
     for sample in &mut profile.samples {
         sample.stack = *leaves[sample.stack].get_or_insert_with(|| {
-            let frame = profile.stacks[sample.stack].frame;
-            match folded[sample.stack].working {
+            let mut upwards = std::iter::successors(Some(sample.stack), |&stack| profile.stacks[stack].parent);
+            let leaf =
+                upwards.find(|&stack| roles[profile.stacks[stack].frame] != Role::Accessor).unwrap_or(sample.stack);
+            let frame = profile.stacks[leaf].frame;
+            match folded[leaf].working {
                 Some(stack) if roles[frame] != Role::Glue => stack,
                 above => child(above, frame),
             }
@@ -59,12 +69,18 @@ pub fn fold_plumbing(mut profile: Profile) -> Profile {
     profile
 }
 
-fn role(profile: &Profile, function: &Function) -> Role {
-    let system = function.module.is_some_and(|module| profile.modules[module].flags.contains(ModuleFlags::SYSTEM));
+fn role(profile: &Profile, frame: &Frame) -> Role {
+    let function = &profile.functions[frame.function];
+    let module = function.module.map(|module| &profile.modules[module]);
+    let system = module.is_some_and(|module| module.flags.contains(ModuleFlags::SYSTEM));
+    let is_bridge = module.is_some_and(|module| BRIDGES.iter().any(|prefix| module.name().starts_with(prefix)));
+    let in_header = frame.file.is_some_and(|file| profile.files[file].path.contains("Include/"));
     match function.layer {
         _ if function.flags.contains(FunctionFlags::GLUE) => Role::Glue,
         Layer::Python | Layer::PyPyJit => Role::Python,
+        Layer::Interpreter if in_header && frame.flags.contains(FrameFlags::INLINED) => Role::Accessor,
         Layer::Interpreter => Role::Interpreter,
+        _ if is_bridge => Role::Interpreter,
         _ if function.is_state() => Role::Support,
         _ if system || function.name == "_start" => Role::Startup,
         _ => Role::Code,

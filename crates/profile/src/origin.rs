@@ -48,6 +48,12 @@ impl Profile {
         }
         // An installed extension whose sources are at hand was built here. A wheel's sources are not.
         file.is_some_and(|file| matches!(file.source, Source::Bytes(_)))
-            || module.map_or(file.is_some(), |module| !is_installed(&module.path))
+            || module.map_or(file.is_some(), |module| !self.is_installed_module(&module.path))
+    }
+
+    /// An environment keeps its shared libraries in `PREFIX/lib`. A `lib` below the run's folder is the project's own.
+    pub fn is_installed_module(&self, path: &str) -> bool {
+        let in_prefix = path.rsplit('/').nth(1).is_some_and(|folder| ["lib", "lib64", "bin"].contains(&folder));
+        is_installed(path) || in_prefix && self.runs.rows().iter().all(|run| run.relative_path(path).is_none())
     }
 }

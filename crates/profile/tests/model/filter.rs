@@ -89,6 +89,8 @@ fn installed_code_is_told_by_its_path() {
         assert_eq!((origin::import_path(path), origin::is_installed(path)), (import_path, import_path.is_some()));
     }
     assert!(origin::is_installed("<frozen importlib._bootstrap>") && !origin::is_installed("<string>"));
+    let libraries = ["/envs/a/lib/libz.so", "/job/lib/libmine.so", "/home/me/build/libmine.so"];
+    assert_eq!(libraries.map(|path| builder().profile.is_installed_module(path)), [true, false, false]);
 }
 
 proptest! {

@@ -20,6 +20,19 @@ fn the_interpreters_work_at_the_leaf_stays() {
 }
 
 #[test]
+fn inlined_accessors_count_for_their_caller() {
+    assert_eq!(folded("py_a;inline_incref;inline_immortal"), "py_a");
+    assert_eq!(folded("py_a;inline_decref;vm_free;inline_type"), "py_a;vm_free");
+    assert_eq!(folded("py_a;inline_incref;[kernel]"), "py_a;[kernel]");
+    assert_eq!(folded("inline_incref"), "inline_incref");
+}
+
+#[test]
+fn bridges_to_c_are_plumbing() {
+    assert_eq!(folded("py_a;ffi_call;c_a;ffi_closure;py_b;ffi_prepare"), "py_a;c_a;py_b;ffi_prepare");
+}
+
+#[test]
 fn startup_goes_once_python_follows() {
     assert_eq!(folded("libc_start;vm_main;py_a"), "py_a");
     assert_eq!(folded("libc_start;vm_main;vm_init"), "libc_start;vm_main;vm_init");

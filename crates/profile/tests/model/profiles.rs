@@ -36,6 +36,8 @@ pub fn frame(builder: &mut Builder, name: &str, line: u32) -> FrameId {
         "py" => (Layer::Python, None, Some("/job/app.py")),
         "lib" => (Layer::Python, None, Some("/venv/lib/python3.12/site-packages/numpy/linalg.py")),
         "vm" => (Layer::Interpreter, Some("/usr/bin/python3.12"), None),
+        "inline" => (Layer::Interpreter, Some("/usr/bin/python3.12"), Some("./Include/object.h")),
+        "ffi" => (Layer::Native, Some("/usr/lib/libffi.so.8"), None),
         "libc" => (Layer::Native, Some("/usr/lib/libc.so.6"), None),
         _ => (Layer::Native, Some("/job/solver.cpython-312.so"), Some("/job/src/solver.cpp")),
     };
@@ -44,7 +46,8 @@ pub fn frame(builder: &mut Builder, name: &str, line: u32) -> FrameId {
     let file = file.map(|path| builder.file(SourceFile { path: path.into(), source: Source::Bytes(b"text".into()) }));
     let flags = if name.starts_with("glue") { FunctionFlags::GLUE } else { FunctionFlags::empty() };
     let function = builder.function(Function { module, file, flags, ..Function::new(name, layer) });
-    builder.frame(Frame { file, line: if file.is_some() { line } else { 0 }, ..Frame::of(function) })
+    let flags = if name.starts_with("inline") { FrameFlags::INLINED } else { FrameFlags::empty() };
+    builder.frame(Frame { function, file, line: if file.is_some() { line } else { 0 }, flags })
 }
 
 pub fn sample(stack: StackId, count: u32) -> Sample {
