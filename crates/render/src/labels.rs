@@ -1,6 +1,6 @@
 //! Short, unambiguous names for files, places, threads and processes.
 
-use profile::{FileId, Frame, FunctionId, ProcessId, Profile, Table, ThreadId, origin};
+use profile::{FileId, Frame, Function, FunctionFlags, FunctionId, ProcessId, Profile, Table, ThreadId, origin};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A source line, or a function where no line is known.
@@ -51,7 +51,7 @@ impl<'a> Labels<'a> {
         let function = &self.profile.functions[function];
         match (function.file, function.module) {
             (Some(file), _) => self.line(file, function.line),
-            (None, Some(module)) => self.profile.modules[module].name().into(),
+            (None, Some(module)) => without_tags(self.profile.modules[module].name()),
             (None, None) => String::new(),
         }
     }
@@ -59,7 +59,11 @@ impl<'a> Labels<'a> {
     pub fn place(&self, place: Place) -> String {
         match place {
             Place::Line(file, line) => self.line(file, line),
-            Place::Function(function) => self.home(function),
+            // A function's first line would read as the hot one.
+            Place::Function(id) => match &self.profile.functions[id] {
+                Function { module: Some(module), .. } => without_tags(self.profile.modules[*module].name()),
+                Function { file, .. } => file.map(|file| self.file(file).into()).unwrap_or_default(),
+            },
         }
     }
 
@@ -72,6 +76,27 @@ impl<'a> Labels<'a> {
         let process = &self.profile.processes[process];
         if process.command.is_empty() { process.executable.clone() } else { command(&process.command) }
     }
+}
+
+/// A function's name. One that is only a place in a module gets the module's short name.
+pub fn function(function: &Function) -> String {
+    match function.name.rsplit_once('+').filter(|_| function.flags.contains(FunctionFlags::UNNAMED)) {
+        Some((module, address)) => format!("{}+{address}", without_tags(module)),
+        None => function.name.clone(),
+    }
+}
+
+/// A module's name without the tags that packaging adds: `algos.so` for `algos.cpython-312-x86_64-linux-gnu.so`, and
+/// `libgomp.so.1` for `libgomp-a34b3233.so.1`.
+pub fn without_tags(name: &str) -> String {
+    let is_hash = |word: &str| word.len() == 8 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_abi = |part: &&str| part.starts_with("cpython-") || part.starts_with("pypy") || *part == "abi3";
+    let mut parts = name.split('.');
+    let mut stem = parts.next().unwrap_or(name);
+    while let Some((rest, _)) = stem.rsplit_once('-').filter(|&(_, word)| is_hash(word)) {
+        stem = rest;
+    }
+    std::iter::once(stem).chain(parts.filter(|part| !is_abi(part))).collect::<Vec<_>>().join(".")
 }
 
 /// A command line, with its program's folder left out.

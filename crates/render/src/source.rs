@@ -8,6 +8,8 @@ use encoding_rs::{Encoding, UTF_8};
 use profile::{FileId, Profile, Source, SourceFile, Table};
 use unicode_width::UnicodeWidthChar;
 
+use crate::labels::Place;
+
 const TAB_STOP: usize = 8;
 
 /// The sources of a profile, each decoded when it is first needed.
@@ -24,6 +26,13 @@ impl<'a> Sources<'a> {
     /// As [`lines`].
     pub fn lines(&self, file: FileId) -> Result<&[String], &'a str> {
         self.decoded[file].get_or_init(|| lines(&self.profile.files[file])).as_deref().map_err(|&reason| reason)
+    }
+
+    pub fn text(&self, place: Place) -> Option<&str> {
+        match place {
+            Place::Line(file, line) => self.line(file, line),
+            Place::Function(_) => None,
+        }
     }
 
     /// One line, counted from 1.

@@ -16,7 +16,7 @@ use crate::values::{named, share};
 const ROWS: usize = 40;
 const CALL_GRAPH_FUNCTIONS: usize = 20;
 const CALLER_LEVELS: usize = 8;
-const TREE_SHARE: f64 = 0.005;
+const TREE_SHARE: f64 = 0.01;
 
 #[derive(clap::Args)]
 pub struct Report {
@@ -52,7 +52,7 @@ pub struct Report {
     #[arg(short = 'n', long, value_name = "ROWS", conflicts_with_all = ["tree", "bottom_up"])]
     limit: Option<NonZeroUsize>,
 
-    /// Leave out rows with less of the time [default: 0.5 in trees and call graphs]
+    /// Leave out rows with less of the time [default: 1 in trees and call graphs]
     #[arg(long, value_name = "PERCENT", value_parser = share)]
     min_percent: Option<f64>,
 

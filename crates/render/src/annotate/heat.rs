@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use profile::{CallTree, Cost, FileId, Frame, FunctionId, Layer, Source, Table, Weight};
+use profile::{CallTree, Cost, FileId, Frame, FunctionId, Layer, Source, Weight};
 use rustc_hash::FxHashMap;
 
 use super::Annotator;
@@ -12,14 +12,14 @@ use crate::terminal::cells::Split;
 pub struct FileHeat {
     pub id: FileId,
     pub cost: Cost,
-    /// The time for which no frame nearer the leaf has text to show.
-    pub innermost: Weight,
     pub is_users: bool,
     pub lines: BTreeMap<u32, LineHeat>,
 }
 
 pub struct LineHeat {
     pub cost: Cost,
+    /// The time for which no frame nearer the leaf has text to show.
+    pub innermost: Weight,
     /// The total time, by the layer in which it was spent.
     pub split: Split,
     /// The function with the most time on this line.
@@ -35,9 +35,11 @@ impl Annotator<'_> {
     pub(super) fn files(&self) -> Vec<FileHeat> {
         let (profile, tree) = (self.profile, &self.tree);
         let costs: FxHashMap<_, _> = tree.by_frame(line_of).into_iter().collect();
+        let innermost = self.innermost_weights();
         let mut lines = profile.files.map(|_| BTreeMap::new());
         for ((place @ (file, line), function), _) in tree.by_frame(|frame| Some((line_of(frame)?, frame.function))) {
-            lines[file].entry(line).or_insert(LineHeat { cost: costs[&place], split: Split::default(), function });
+            let (cost, innermost) = (costs[&place], innermost.get(&place).copied().unwrap_or_default());
+            lines[file].entry(line).or_insert(LineHeat { cost, innermost, split: Split::default(), function });
         }
         for layer in Layer::ALL {
             let spent_there = CallTree::of_samples(profile, |sample| profile.leaf_layer(sample.stack) == layer);
@@ -50,33 +52,27 @@ impl Annotator<'_> {
         for frame in profile.frames.rows().iter().filter(|frame| profile.is_users(frame)) {
             frame.file.into_iter().for_each(|file| is_users[file] = true);
         }
-        let innermost = self.innermost_weights();
         let wanted = tree.by_frame(|frame| line_of(frame).map(|(file, _)| file).filter(|&id| self.is_wanted(Some(id))));
-        let heat = |(id, cost)| FileHeat {
-            id,
-            cost,
-            innermost: innermost[id],
-            is_users: is_users[id],
-            lines: std::mem::take(&mut lines[id]),
-        };
+        let heat = |(id, cost)| FileHeat { id, cost, is_users: is_users[id], lines: std::mem::take(&mut lines[id]) };
         let mut files: Vec<_> = wanted.into_iter().map(heat).collect();
-        files.sort_by_key(|file| {
-            Reverse((file.is_users, if file.is_users { file.cost.total } else { file.innermost }.ns))
+        files.sort_by_cached_key(|file| {
+            let innermost_ns = file.lines.values().map(|heat| heat.innermost.ns).sum();
+            Reverse((file.is_users, if file.is_users { file.cost.total.ns } else { innermost_ns }))
         });
         files
     }
 
     /// A Python file counts even without its text, so that the listing can say why it has none.
-    fn innermost_weights(&self) -> Table<FileId, Weight> {
+    fn innermost_weights(&self) -> FxHashMap<(FileId, u32), Weight> {
         let profile = self.profile;
         let innermost = profile.innermost(|frame| {
             let is_native = matches!(profile.functions[frame.function].layer, Layer::Native | Layer::Interpreter);
             line_of(frame).is_some_and(|(file, _)| !is_native || matches!(profile.files[file].source, Source::Bytes(_)))
         });
-        let mut weights = profile.files.map(|_| Weight::default());
+        let mut weights = FxHashMap::default();
         for (stack, weight) in self.tree.leaves() {
-            if let Some(file) = innermost[stack].and_then(|frame| profile.frames[frame].file) {
-                weights[file] += weight;
+            if let Some(line) = innermost[stack].and_then(|frame| line_of(&profile.frames[frame])) {
+                *weights.entry(line).or_default() += weight;
             }
         }
         weights

@@ -8,12 +8,13 @@ use profile::{FileId, FunctionId, Layer, MachineCode, Weight};
 
 use super::{Annotator, arch, surroundings};
 use crate::figures::{duration, percent};
+use crate::labels;
 use crate::terminal::{Column, Grid, Paint, Style, Text, cells};
 
 /// A source line takes several instructions, so these need more context.
 const INSTRUCTIONS_PER_LINE: usize = 3;
 /// A function's time is spread over many instructions, so these count as hot sooner.
-const HOT_FACTOR: u64 = 4;
+const HOT_FACTOR: u64 = 2;
 
 pub struct HotCode<'a> {
     pub code: &'a MachineCode,
@@ -68,7 +69,7 @@ impl<'a> Annotator<'a> {
     pub(super) fn write_instructions(&self, hot: &HotCode, style: &Style, out: &mut dyn Write) -> io::Result<()> {
         let (profile, code, whole) = (self.profile, hot.code, self.tree.whole);
         let (share, time) = (percent(hot.weight.share_of(whole)), duration(hot.weight.ns));
-        Text::strong(&profile.functions[code.function].name)
+        Text::strong(labels::function(&profile.functions[code.function]))
             .and(format!("  {share} ({time}) in its instructions"), Paint::Plain)
             .and(format!("  {}", profile.modules[code.module].name()), Paint::Faint)
             .write(style, out)?;
@@ -110,9 +111,9 @@ impl<'a> Annotator<'a> {
     }
 
     fn source_heading(&self, code: &MachineCode, file: FileId, line: u32) -> Text {
+        let Some(text) = self.sources.line(file, line) else { return Text::faint(self.labels.line(file, line)) };
         let paint = Paint::Layer(self.profile.functions[code.function].layer);
-        let text = self.sources.line(file, line).unwrap_or_default().trim();
-        Text::new(self.labels.line(file, line), paint).spaces(2).and(text, Paint::Strong)
+        Text::new(self.labels.line(file, line), paint).spaces(2).and(text.trim(), Paint::Strong)
     }
 
     /// The name of the function that starts at `target`, if the recording has its code.

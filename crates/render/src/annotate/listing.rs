@@ -1,6 +1,7 @@
 //! One source file, with the time of each line beside it.
 
 use std::io::{self, Write};
+use std::ops::Range;
 
 use profile::Weight;
 
@@ -33,7 +34,7 @@ impl Annotator<'_> {
         let lines = source.unwrap_or_default();
         let mut rows = self.rows_with_text(file, lines);
         let beyond =
-            file.lines.iter().filter(|&(&number, heat)| number as usize > lines.len() && self.is_hot(heat.cost.total));
+            file.lines.iter().filter(|&(&number, heat)| number as usize > lines.len() && self.is_hot_line(file, heat));
         let with_text = rows.len();
         rows.extend(beyond.map(|(&number, heat)| {
             let text = Text::faint("in ").then(cells::name(&self.profile.functions[heat.function]));
@@ -53,8 +54,12 @@ impl Annotator<'_> {
         if rows.is_empty() { Ok(()) } else { self.grid(rows, style).write(style, out) }
     }
 
+    fn is_hot_line(&self, file: &FileHeat, heat: &LineHeat) -> bool {
+        self.is_worth_listing(file.is_users, heat.cost.total, heat.innermost)
+    }
+
     fn rows_with_text<'a>(&self, file: &'a FileHeat, lines: &[String]) -> Vec<Row<'a>> {
-        let hot = || file.lines.iter().filter(|(_, heat)| self.is_hot(heat.cost.total));
+        let hot = || file.lines.iter().filter(|(_, heat)| self.is_hot_line(file, heat));
         let mut shown: Vec<usize> = match self.options.excerpts {
             None => (0..lines.len()).collect(),
             Some(excerpts) => {
@@ -63,7 +68,10 @@ impl Annotator<'_> {
                 let functions = hot().map(|(_, heat)| &self.profile.functions[heat.function]);
                 let heads = functions.filter(|function| function.file == Some(file.id) && function.name != "<module>");
                 let heads = heads.filter_map(|function| (function.line as usize).checked_sub(1));
-                near.into_iter().flatten().chain(heads.filter(|&index| index < lines.len())).collect()
+                let near = near.into_iter().flat_map(|range| without_blank_ends(range, lines));
+                // Python counts a function's decorators as its first lines.
+                let is_head = |&index: &usize| !lines[index].trim_start().starts_with('@');
+                near.chain(heads.filter_map(|first| (first..lines.len()).find(is_head))).collect()
             }
         };
         shown.sort_unstable();
@@ -104,7 +112,7 @@ impl Annotator<'_> {
                 grid.row([blank(), blank(), Text::faint("⋮")]);
             }
             let (number, layers) = (Text::faint(row.number.to_string()), layers(&row));
-            let Some(LineHeat { cost, split, function }) = row.heat else {
+            let Some(LineHeat { cost, split, function, .. }) = row.heat else {
                 grid.row([blank(), blank(), number, row.text]);
                 continue;
             };
@@ -125,4 +133,9 @@ impl Annotator<'_> {
         }
         grid
     }
+}
+
+fn without_blank_ends(range: Range<usize>, lines: &[String]) -> Range<usize> {
+    let has_text = |&index: &usize| !lines[index].trim().is_empty();
+    range.clone().find(has_text).zip(range.clone().rfind(has_text)).map_or(range, |(first, last)| first..last + 1)
 }

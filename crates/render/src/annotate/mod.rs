@@ -10,7 +10,7 @@ use std::io::{self, Write};
 use std::ops::Range;
 
 use profile::filter::Pattern;
-use profile::{CallTree, Profile, Weight};
+use profile::{CallTree, Frame, Profile, Weight};
 
 use crate::figures::counted;
 use crate::labels::Labels;
@@ -18,6 +18,9 @@ use crate::report::frame::{headline, write_notes};
 use crate::source::Sources;
 use crate::terminal::{Style, Text};
 use crate::trust;
+
+/// A library's code is listed when it has this many times the share that the user's needs.
+const LIBRARY_FACTOR: u64 = 4;
 
 /// The default is every sampled file, whole.
 #[derive(Clone, Debug, Default)]
@@ -62,6 +65,12 @@ impl<'a> Annotator<'a> {
         weight.ns > 0 && weight.share_of(self.tree.whole) >= least_share
     }
 
+    /// A library must do much work itself. Lines that only pass calls on, as in importing, would bury the rest.
+    fn is_worth_listing(&self, is_users: bool, total: Weight, itself: Weight) -> bool {
+        let is_asked_for = self.options.excerpts.is_none() || !self.options.sources.is_empty();
+        self.is_hot(if is_users || is_asked_for { total } else { Weight { ns: itself.ns / LIBRARY_FACTOR, ..itself } })
+    }
+
     fn is_wanted(&self, file: Option<profile::FileId>) -> bool {
         let patterns = &self.options.sources;
         let matches = |file| patterns.iter().any(|pattern| pattern.matches_file(&self.profile.files[file]));
@@ -73,9 +82,8 @@ pub fn write(profile: &Profile, options: &Options, style: &Style, out: &mut dyn 
     let annotator = Annotator::new(profile, options);
     headline(&annotator.tree, style).write(style, out)?;
     let (shown, rest): (Vec<_>, Vec<_>) = annotator.files().into_iter().partition(|file| {
-        // Library files that only pass calls on, such as the import machinery, would bury the rest.
-        let is_always_of_interest = file.is_users || options.excerpts.is_none() || !options.sources.is_empty();
-        annotator.is_hot(if is_always_of_interest { file.cost.total } else { file.innermost })
+        let hottest = file.lines.values().map(|heat| heat.innermost).max_by_key(|weight| weight.ns);
+        annotator.is_worth_listing(file.is_users, file.cost.total, hottest.unwrap_or_default())
     });
     for file in &shown {
         writeln!(out)?;
@@ -93,7 +101,9 @@ pub fn write(profile: &Profile, options: &Options, style: &Style, out: &mut dyn 
     }
     if options.asm {
         let functions = annotator.machine_code();
-        for function in functions.iter().filter(|function| annotator.is_hot(function.weight)) {
+        for function in functions.iter().filter(|hot| {
+            annotator.is_worth_listing(profile.is_users(&Frame::of(hot.code.function)), hot.weight, hot.weight)
+        }) {
             writeln!(out)?;
             annotator.write_instructions(function, style, out)?;
         }

@@ -9,6 +9,7 @@ use profile::compare::{Change, FunctionChange, compare};
 use profile::{CallTree, FunctionFlags, FunctionId, Profile};
 
 use crate::figures::{duration, percent};
+use crate::labels::without_tags;
 use crate::report::Sort;
 use crate::source::printable;
 
@@ -60,7 +61,7 @@ impl<'a> Diff<'a> {
         let (profile, id) = self.latest(function);
         let function = &profile.functions[id];
         match function.module.filter(|_| function.flags.contains(FunctionFlags::UNNAMED)) {
-            Some(module) => format!("unnamed code in {}", profile.modules[module].name()),
+            Some(module) => format!("unnamed code in {}", without_tags(profile.modules[module].name())),
             None => function.name.clone(),
         }
     }

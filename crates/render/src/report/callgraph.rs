@@ -7,7 +7,7 @@ use profile::{CallTree, Cost, FunctionId, Table, Weight};
 
 use super::Options;
 use crate::figures::counted;
-use crate::labels::Labels;
+use crate::labels::{self, Labels};
 use crate::terminal::{Column, Grid, Paint, Style, Text, cells};
 
 /// A call is shown if it has this part of the share that a function needs.
@@ -66,7 +66,7 @@ pub fn write(tree: &CallTree, options: &Options, style: &Style, out: &mut dyn Wr
             grid.across(Text::default());
         }
         add_calls(&mut grid, &neighbours[id].callers, "   from ", "minor caller");
-        let (name, home) = (Text::strong(&profile.functions[id].name), Text::plain(labels.home(id)));
+        let (name, home) = (Text::strong(labels::function(&profile.functions[id])), Text::plain(labels.home(id)));
         grid.row([cells::share(total, whole), cells::time(total), cells::share(own, whole), name, home]);
         add_calls(&mut grid, &neighbours[id].callees, "  calls ", "minor callee");
     }

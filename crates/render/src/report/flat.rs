@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::rows::{Subject, rows};
 use super::{By, Options};
 use crate::figures::{counted, percent};
-use crate::labels::{Labels, Place};
+use crate::labels::Labels;
 use crate::source::Sources;
 use crate::terminal::cells::{self, Split};
 use crate::terminal::{Column, Grid, Paint, Style, Text};
@@ -47,8 +47,8 @@ fn columns(by: By) -> Vec<Column> {
     let (pid, host, rank) = (Column::figure("PID"), Column::text("Host"), Column::figure("Rank"));
     match by {
         By::Function => vec![layer, Column::text("Function"), Column::path("Where")],
-        By::Line => vec![Column::path("Line"), Column::text("Function").optional(), Column::text("Source")],
-        By::Module => vec![Column::path("Module"), Column::path("Folder").optional()],
+        By::Line => vec![Column::path("Line"), Column::text("Function").optional(), Column::code("Code")],
+        By::Module => vec![Column::text("Module"), Column::path("Folder").optional()],
         By::Layer => vec![Column::text("Layer")],
         By::Thread => vec![host, rank, pid, Column::figure("TID"), Column::text("Thread"), layers],
         By::Process => vec![host, rank, pid, Column::text("Command"), layers],
@@ -86,13 +86,7 @@ impl Describer<'_> {
                 vec![cells::layer(function.layer), cells::name(function), Text::faint(labels.home(id))]
             }
             Subject::Line(place, function) => {
-                let name = cells::name(&profile.functions[function]);
-                let text = match place {
-                    Place::Line(file, line) => self.sources.line(file, line),
-                    Place::Function(_) => None,
-                };
-                // Without text the name is all that tells rows apart, so it also takes the column that always stays.
-                let text = text.map_or_else(|| Text::faint("in ").then(name.clone()), |text| Text::plain(text.trim()));
+                let [name, text] = cells::name_and_text(&profile.functions[function], self.sources.text(place));
                 vec![Text::plain(labels.place(place)), name, text]
             }
             Subject::Module(id) => {

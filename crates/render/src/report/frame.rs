@@ -22,8 +22,10 @@ pub fn headline(tree: &CallTree, style: &Style) -> Text {
         facts += &format!(" in {}", duration(ending.duration_ns));
     }
     let (threads, processes) = sampled_threads_and_processes(profile);
-    for (number, noun) in [(runs.len(), "recording"), (processes, "process"), (threads, "thread")] {
-        if number > 1 {
+    for (number, implied, noun) in
+        [(runs.len(), 1, "recording"), (processes, 1, "process"), (threads, processes, "thread")]
+    {
+        if number > implied {
             facts += &format!(", {}", counted(number as u64, noun));
         }
     }

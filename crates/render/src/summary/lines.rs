@@ -48,7 +48,7 @@ pub fn write(tree: &CallTree, labels: &Labels, style: &Style, out: &mut dyn Writ
         Column::figure(""),
         Column::path(""),
         Column::text("").optional(),
-        Column::text(""),
+        Column::code(""),
         Column::text("").optional(),
     ]);
     let below_title = if python.is_empty() { "Hottest lines" } else { "Hottest lines below those" };
@@ -58,13 +58,7 @@ pub fn write(tree: &CallTree, labels: &Labels, style: &Style, out: &mut dyn Writ
         grid.across(Text::strong(title).and(remark, Paint::Faint));
         for (place, spot) in spots {
             let Some((_, frame)) = spot.heaviest else { continue };
-            let name = cells::name(profile.function_of(frame));
-            let text = match place {
-                Place::Line(file, line) => sources.line(file, line).map(str::trim),
-                Place::Function(_) => None,
-            };
-            // The name matters most where there is no text, so it moves to the column that always stays.
-            let (name, text) = text.map_or((Text::default(), name.clone()), |text| (name, Text::plain(text)));
+            let [name, text] = cells::name_and_text(profile.function_of(frame), sources.text(place));
             let share = Text::default().spaces(1).then(cells::share(spot.weight, tree.whole));
             grid.row([share, Text::plain(labels.place(place)), name, text, spot.split.words(2, 0.1)]);
         }

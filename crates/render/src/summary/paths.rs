@@ -1,11 +1,14 @@
 //! The hottest call paths, each shortened to one line.
+//!
+//! Whole stacks would say little: a real program spreads its time over hundreds of them. So a path is followed for as
+//! long as its time stays together, and ends where that scatters.
 
 use std::io::{self, Write};
 
-use profile::{CallTree, FunctionId, Profile, StackId, Table, Weight};
-use rustc_hash::FxHashMap;
+use profile::{Branch, CallTree, Direction, Frame, FunctionId, ModuleFlags, Profile, Weight};
+use rustc_hash::FxHashSet;
 
-use super::{WIDTH, hottest};
+use super::{LEAST_SHARE, WIDTH, hottest};
 use crate::labels::Labels;
 use crate::terminal::{Cut, Paint, Style, Text, cells};
 
@@ -13,47 +16,106 @@ const ROWS: usize = 4;
 const ARROW: &str = " > ";
 /// No name may crowd out the rest of its path.
 const LONGEST_NAME: usize = 40;
+/// A library's function is worth following if it has this share of its caller's time.
+const MAJOR_SHARE: f64 = 0.2;
+/// A path goes on if what is worth following has this share of its time.
+const TOGETHER_SHARE: f64 = 0.6;
+/// Inside a library, one path below must also keep this share of it.
+const FOCUSED_SHARE: f64 = 0.33;
+/// That a function near the root has this share of the whole is no news, so its callees are followed all the same.
+const OBVIOUS_SHARE: f64 = 0.6;
+const NEARLY_ALL: f64 = 0.95;
 
 pub fn write(tree: &CallTree, labels: &Labels, style: &Style, out: &mut dyn Write) -> io::Result<()> {
+    let branches = tree.outline(Direction::TopDown, (tree.whole.ns as f64 * LEAST_SHARE) as u64, usize::MAX);
+    if branches.is_empty() {
+        return Ok(());
+    }
     writeln!(out)?;
     Text::strong("Hottest call paths").write(style, out)?;
-    for (_, (stack, weight)) in hottest(by_path(tree), |&(_, weight)| weight, tree.whole, ROWS) {
+    let parents = parents(&branches);
+    for (end, weight) in hottest(ends(tree, &branches, &parents), |&weight| weight, tree.whole, ROWS) {
+        let upwards = std::iter::successors(Some(end), |&branch| parents[branch]);
+        let mut path: Vec<_> = upwards.map(|branch| branches[branch].function).collect();
+        path.reverse();
+        let goes_on = branches[end].cost.own.share_of(weight) < NEARLY_ALL;
+        let tail = if goes_on { Text::faint(format!("{ARROW}…")) } else { Text::default() };
         let share = Text::default().spaces(1).then(cells::share(weight, tree.whole)).spaces(2);
-        let room = style.width.unwrap_or(WIDTH).saturating_sub(share.width());
-        share.then(shortened(tree.profile, labels, stack, room)).write(style, out)?;
+        let room = style.width.unwrap_or(WIDTH).saturating_sub(share.width() + tail.width());
+        share.then(shortened(tree.profile, labels, &path, room)).then(tail).write(style, out)?;
     }
     Ok(())
 }
 
-/// One stack and the whole weight of each path. Stacks that differ only in lines or in the depth of a direct
-/// recursion have the same path.
-fn by_path(tree: &CallTree) -> FxHashMap<usize, (StackId, Weight)> {
-    let profile = tree.profile;
-    let mut known = FxHashMap::default();
-    let mut paths: Table<StackId, (usize, FunctionId)> = Table::default();
-    for stack in profile.stacks.rows() {
-        let (function, next) = (profile.frames[stack.frame].function, known.len());
-        paths.push(match stack.parent.map(|parent| paths[parent]) {
-            Some(above) if above.1 == function => above,
-            above => (*known.entry((above, function)).or_insert(next), function),
-        });
-    }
-    let mut weights = FxHashMap::default();
-    for (stack, weight) in tree.leaves() {
-        weights.entry(paths[stack].0).or_insert((stack, Weight::default())).1 += weight;
-    }
-    weights
+fn parents(branches: &[Branch]) -> Vec<Option<usize>> {
+    let mut path = Vec::new();
+    let parent_of = |(index, branch): (usize, &Branch)| {
+        path.truncate(branch.depth);
+        let parent = path.last().copied();
+        path.push(index);
+        parent
+    };
+    branches.iter().enumerate().map(parent_of).collect()
 }
 
-/// Keeps the leaf, then the frames on either side of the edge of the user's code, then the user's other frames.
-fn shortened(profile: &Profile, labels: &Labels, stack: StackId, room: usize) -> Text {
-    let mut frames: Vec<_> = profile.frames_down(stack).into_iter().map(|frame| &profile.frames[frame]).collect();
-    frames.dedup_by_key(|frame| frame.function);
+/// The branches at which paths end, with their time: the total, or the self time where other paths go on.
+fn ends(tree: &CallTree, branches: &[Branch], parents: &[Option<usize>]) -> Vec<(usize, Weight)> {
+    let profile = tree.profile;
+    let system_module = |branch: &Branch| {
+        let module = profile.functions[branch.function].module;
+        module.filter(|&module| profile.modules[module].flags.contains(ModuleFlags::SYSTEM))
+    };
+    let mut worth_following = vec![Vec::new(); branches.len()];
+    for (index, (branch, &parent)) in branches.iter().zip(parents).enumerate() {
+        let Some(parent) = parent else { continue };
+        // How the C library divides its own work is of no use to its caller.
+        let is_internal = system_module(branch).is_some() && system_module(branch) == system_module(&branches[parent]);
+        let share = branch.cost.total.share_of(branches[parent].cost.total);
+        if is_users(profile, branch.function) || share >= if is_internal { NEARLY_ALL } else { MAJOR_SHARE } {
+            worth_following[parent].push(index);
+        }
+    }
+    // Callees come later in an outline, so this pass knows of each the heaviest path that ends in or below it.
+    let mut heaviest: Vec<Weight> = branches.iter().map(|branch| branch.cost.total).collect();
+    for (index, Branch { cost, .. }) in branches.iter().enumerate().rev() {
+        let callees = || worth_following[index].iter().copied();
+        let Some(best) = callees().map(|callee| heaviest[callee]).max_by_key(|weight| weight.ns) else { continue };
+        let together: Weight = callees().map(|callee| branches[callee].cost.total).chain([cost.own]).sum();
+        let is_informative = callees().any(|callee| branches[callee].cost.total.share_of(cost.total) >= NEARLY_ALL)
+            || best.share_of(cost.total) >= FOCUSED_SHARE
+            || cost.total.share_of(tree.whole) >= OBVIOUS_SHARE
+            || callees().any(|callee| is_users(profile, branches[callee].function));
+        if is_informative && together.share_of(cost.total) >= TOGETHER_SHARE {
+            heaviest[index] = if best.ns > cost.own.ns { best } else { cost.own };
+        } else {
+            worth_following[index].clear();
+        }
+    }
+    let mut pending: Vec<_> = (0..branches.len()).filter(|&index| parents[index].is_none()).collect();
+    let mut ends = Vec::new();
+    while let Some(index) = pending.pop() {
+        let (cost, callees) = (branches[index].cost, &worth_following[index]);
+        ends.push((index, if callees.is_empty() { cost.total } else { cost.own }));
+        pending.extend(callees);
+    }
+    ends
+}
+
+fn is_users(profile: &Profile, function: FunctionId) -> bool {
+    profile.is_users(&Frame::of(function))
+}
+
+/// Keeps the leaf, then the calls on either side of the edge of the user's code, then the user's other functions.
+fn shortened(profile: &Profile, labels: &Labels, path: &[FunctionId], room: usize) -> Text {
     let name = |index: usize| {
-        let function = &profile.functions[frames[index].function];
+        let function = &profile.functions[path[index]];
         let name = match function.file.filter(|_| function.name == "<module>") {
             Some(file) => Text::new(labels.file(file), Paint::Layer(function.layer)),
-            None => cells::name(function),
+            // The path has just named the enclosing function, or the one that was handed this one.
+            None => match function.name.rsplit_once(".<locals>.") {
+                Some((_, inner)) => Text::new(inner, Paint::Layer(function.layer)),
+                None => cells::name(function),
+            },
         };
         name.fit(LONGEST_NAME.min(room), Cut::End)
     };
@@ -65,11 +127,14 @@ fn shortened(profile: &Profile, labels: &Labels, stack: StackId, room: usize) ->
         Text::join(steps, ARROW)
     };
 
-    let inward = || (0..frames.len()).rev();
-    let users = || inward().filter(|&index| profile.is_users(frames[index]));
-    let code = inward().find(|&index| !profile.functions[frames[index].function].is_state());
-    let edge = users().next().into_iter().flat_map(|index| [index, index + 1]).filter(|&index| index < frames.len());
-    let mut kept = vec![frames.len() - 1];
+    // A recursion is named once.
+    let mut seen = FxHashSet::default();
+    let firsts: Vec<_> = (0..path.len()).filter(|&index| seen.insert(path[index])).collect();
+    let inward = || firsts.iter().copied().rev();
+    let users = || inward().filter(|&index| is_users(profile, path[index]));
+    let code = inward().find(|&index| !profile.functions[path[index]].is_state());
+    let edge = users().next().into_iter().flat_map(|index| [index, index + 1]).filter(|&index| index < path.len());
+    let mut kept = vec![path.len() - 1];
     for tier in [code.into_iter().chain(edge).collect(), users().collect(), inward().collect::<Vec<_>>()] {
         for index in tier {
             let Err(position) = kept.binary_search(&index) else { continue };

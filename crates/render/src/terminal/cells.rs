@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use profile::{Function, Layer, Weight};
 
 use super::{Paint, Text};
-use crate::figures;
+use crate::{figures, labels};
 
 /// A percentage and its margin of error: `41.3% ±1.8`.
 pub fn share(part: Weight, whole: Weight) -> Text {
@@ -21,7 +21,15 @@ pub fn time(weight: Weight) -> Text {
 }
 
 pub fn name(function: &Function) -> Text {
-    Text::new(&function.name, Paint::Layer(function.layer))
+    Text::new(labels::function(function), Paint::Layer(function.layer))
+}
+
+/// A function and the text of one of its lines. Without text, the name takes its place: narrow tables show only that.
+pub fn name_and_text(function: &Function, text: Option<&str>) -> [Text; 2] {
+    match text {
+        Some(text) => [name(function), Text::plain(text.trim())],
+        None => [Text::default(), name(function)],
+    }
 }
 
 pub fn layer(layer: Layer) -> Text {

@@ -5,8 +5,6 @@ use std::io::{self, Write};
 use super::{Cut, Style, Text};
 
 const GAP: usize = 2;
-/// Optional columns go before any text column is cut to less than this.
-const COMFORTABLE: usize = 28;
 
 #[derive(Clone, Copy)]
 pub struct Column {
@@ -16,13 +14,15 @@ pub struct Column {
     /// Figures are never cut, and are aligned to the right.
     cut: Option<Cut>,
     optional: bool,
+    /// Optional columns go before this one is cut to less.
+    comfortable: usize,
     /// Where nothing is cut, a longer cell pushes the rest of its own row aside, and not that of all rows.
     widest_padding: usize,
 }
 
 impl Column {
     pub fn figure(title: &'static str) -> Self {
-        Self { title, title_inset: 0, cut: None, optional: false, widest_padding: usize::MAX }
+        Self { title, title_inset: 0, cut: None, optional: false, comfortable: usize::MAX, widest_padding: usize::MAX }
     }
 
     /// For [`cells::share`](super::cells::share). The title stands over the percentages, not over their margins.
@@ -31,7 +31,7 @@ impl Column {
     }
 
     pub fn text(title: &'static str) -> Self {
-        Self { cut: Some(Cut::End), widest_padding: 56, ..Self::figure(title) }
+        Self { cut: Some(Cut::End), comfortable: 28, widest_padding: 56, ..Self::figure(title) }
     }
 
     /// Text whose end matters most.
@@ -41,7 +41,7 @@ impl Column {
 
     /// Whole lines of source.
     pub fn code(title: &'static str) -> Self {
-        Self { widest_padding: 100, ..Self::text(title) }
+        Self { comfortable: 40, widest_padding: 100, ..Self::text(title) }
     }
 
     /// Left out where space is short, the leftmost first.
@@ -116,15 +116,16 @@ impl Grid {
                 .map(|(width, column)| width.min(column.widest_padding))
                 .collect();
         };
-        let fits = |widths: &[usize], cap: usize| {
-            capped(widths, cap).iter().filter(|&&width| width > 0).map(|width| width + GAP).sum::<usize>() <= room + GAP
+        let fits = |widths: Vec<usize>| {
+            widths.iter().filter(|&&width| width > 0).map(|width| width + GAP).sum::<usize>() <= room + GAP
         };
         for (index, column) in self.columns.iter().enumerate() {
-            if column.optional && !fits(&widths, COMFORTABLE) {
+            let comfortable = widths.iter().zip(&self.columns).map(|(&width, column)| width.min(column.comfortable));
+            if column.optional && !fits(comfortable.collect()) {
                 widths[index] = 0;
             }
         }
-        capped(&widths, (1..=room).rev().find(|&cap| fits(&widths, cap)).unwrap_or(1))
+        capped(&widths, (1..=room).rev().find(|&cap| fits(capped(&widths, cap))).unwrap_or(1))
     }
 }
 

@@ -1,11 +1,13 @@
 //! Notes on the length of a run and on the machine that it had.
 
-use profile::{Activity, CallTree, Ending, Engine, Run, Weight};
+use profile::{Activity, CallTree, Ending, Engine, Function, Run, Weight, state};
 
-use crate::figures::{count, counted, duration, percent};
+use crate::figures::{count, counted, percent};
 
 /// With this many samples no share has a margin above 3 points.
 const ENOUGH_SAMPLES: u64 = 1000;
+/// A thread's first samples come at the kernel's tick rate, so fewer than these do not show the rate of a longer run.
+const STEADY_SAMPLES: u64 = 100;
 /// Smaller disturbances are within the noise of most profiles.
 const NOTABLE_SHARE: f64 = 0.02;
 /// Clocks that count in ticks give a short run a few milliseconds of anything.
@@ -17,19 +19,27 @@ pub fn too_few_samples(tree: &CallTree) -> Option<String> {
         return None;
     }
     let run = tree.profile.runs.rows().first();
+    let rate = run.map(|run| match run.engine {
+        Engine::Timer if run.machine.tick_hz > 0 => run.rate.min(run.machine.tick_hz),
+        _ => run.rate,
+    });
+    let period_s = match samples {
+        STEADY_SAMPLES.. => ns as f64 / samples as f64 / 1e9,
+        _ => 1.0 / f64::from(rate.filter(|&rate| rate > 0).unwrap_or(1000)),
+    };
+    let needed_s = (period_s * ENOUGH_SAMPLES as f64 * 10.0).round().max(1.0) / 10.0;
     if samples == 0 {
-        let rate = run.map(|run| match run.engine {
-            Engine::Timer if run.machine.tick_hz > 0 => run.rate.min(run.machine.tick_hz),
-            _ => run.rate,
-        });
-        let needed =
-            duration(ENOUGH_SAMPLES * 1_000_000_000 / u64::from(rate.filter(|&rate| rate > 0).unwrap_or(1000)));
-        return Some(format!("There are no samples. A useful profile needs about {needed} of work."));
+        return Some(format!("There are no samples. A useful profile needs about {needed_s} s of work."));
     }
     let half = Weight { ns: ns / 2, samples: samples / 2, variance: variance / 2.0 };
     let points = half.margin_in(tree.whole) * 100.0;
-    let needed_s = (ns as f64 / samples as f64 * ENOUGH_SAMPLES as f64 / 1e8).round().max(1.0) / 10.0;
-    let faster = if run.is_some_and(|run| run.engine == Engine::Perf) { ", or raise --rate" } else { "" };
+
+    // Asking for more helps only where the rate that was asked for is reached.
+    let faster = if run.is_some_and(|run| run.engine == Engine::Perf && period_s * f64::from(run.rate) < 1.5) {
+        ", or raise --rate"
+    } else {
+        ""
+    };
     Some(format!(
         "Only {}: shares may be off by {points:.0} points. For {}, profile about {needed_s} s of work{faster}.",
         counted(samples, "sample"),
@@ -43,6 +53,18 @@ pub fn lost_time(tree: &CallTree) -> Option<String> {
     let share = lost.share_of(tree.whole);
     (share >= NOTABLE_SHARE && lost.ns >= NOTABLE_NS).then(|| {
         format!("{} of the time was spent but not sampled. It is shown as [lost], under no function.", percent(share))
+    })
+}
+
+pub fn truncation(tree: &CallTree) -> Option<String> {
+    let is_mark = |function: &Function| function.is_state() && function.name == state::TRUNCATED;
+    let (_, cost) = tree.by_frame(|frame| is_mark(&tree.profile.functions[frame.function]).then_some(())).pop()?;
+    let share = cost.total.share_of(tree.whole);
+    (share >= NOTABLE_SHARE).then(|| {
+        format!(
+            "{} of the time is in stacks too deep to keep whole. [truncated] stands for their middle.",
+            percent(share)
+        )
     })
 }
 

@@ -24,6 +24,7 @@ pub fn notes_of(tree: &CallTree) -> Vec<String> {
 /// The notes that call for action. The others hold for nearly every run.
 pub(crate) fn warnings(tree: &CallTree) -> Vec<String> {
     let mut notes = doubts_on_times(tree);
+    notes.extend(conditions::truncation(tree));
     notes.extend(modules::shortcomings(tree));
     notes
 }

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use profile::*;
 
 use crate::figures::percent;
+use crate::labels;
 
 /// A module gets a note when what it lacks concerns this share of the time.
 const HOT_SHARE: f64 = 0.05;
@@ -25,6 +26,8 @@ enum Provider<'a> {
     Distribution,
     Interpreter,
     Package(&'a str),
+    /// A wheel or an environment carries another project's library.
+    Bundle,
     User,
 }
 
@@ -88,27 +91,27 @@ fn stranded_frames(profile: &Profile) -> Table<StackId, Option<FrameId>> {
 
 fn sentence(profile: &Profile, id: ModuleId, lack: Lack, share: f64) -> String {
     let module = &profile.modules[id];
-    let (name, share) = (module.name(), percent(share));
+    let (name, share) = (labels::without_tags(module.name()), percent(share));
     let cure = match provider(profile, id) {
-        Provider::Distribution => "Install its debug package (-dbgsym or -debuginfo).".into(),
-        Provider::Interpreter => "Use an interpreter that is not stripped, or install its debug package.".into(),
-        Provider::Package(package) => format!("To see inside, build {package} from source with -g."),
-        Provider::User => "Build it with -g, and do not strip it.".into(),
+        Provider::Distribution => "install its -dbgsym or -debuginfo package".into(),
+        Provider::Interpreter => "use a Python that is not stripped".into(),
+        Provider::Bundle => "use a build of that library with -g".into(),
+        Provider::Package(package) => format!("build {package} from source with -g"),
+        Provider::User => "build it with -g, and do not strip it".into(),
     };
     match lack {
-        Lack::Names => format!("{share} of the time is in code of {name} that has no symbols. {cure}"),
-        Lack::Lines => format!("{share} of the time is in code of {name} that has no line numbers. {cure}"),
-        Lack::CythonLines => format!(
-            "{share} of the time is in Cython code of {name} that has no .pyx lines. \
-             Build it with -g, and keep the generated C file."
-        ),
+        Lack::Names => format!("{share} of the time has no symbols, in {name}: {cure}."),
+        Lack::Lines => format!("{share} of the time has no line numbers, in {name}: {cure}."),
+        Lack::CythonLines => {
+            format!("{share} of the time has no .pyx lines, in {name}: {cure}, and keep the generated C.")
+        }
         Lack::Unwinding if module.flags.contains(ModuleFlags::UNWIND_TABLES) => format!(
-            "{share} of the time lacks some callers, because unwinding stopped in {name}. \
-             If it has assembly code, give that .cfi directives."
+            "{share} of the time lacks callers, because unwinding stopped in {name}: \
+             if it has assembly code, give that .cfi directives."
         ),
         Lack::Unwinding => format!(
-            "{share} of the time lacks some callers, because {name} has no unwind tables. \
-             Build it with -fasynchronous-unwind-tables."
+            "{share} of the time lacks callers, because {name} has no unwind tables: \
+             build it with -fasynchronous-unwind-tables."
         ),
     }
 }
@@ -119,9 +122,11 @@ fn provider(profile: &Profile, id: ModuleId) -> Provider<'_> {
     let is_distributed = ["/usr/lib", "/usr/bin/", "/lib"].iter().any(|prefix| path.starts_with(prefix));
     match origin::import_path(path).map(|path| path.split(['/', '.']).next().unwrap_or(path)) {
         _ if is_distributed || flags.contains(ModuleFlags::SYSTEM) => Provider::Distribution,
+        _ if path.contains(".libs/") => Provider::Bundle,
         Some("lib-dynload") => Provider::Interpreter,
         Some(package) => Provider::Package(package),
         None if profile.functions.rows().iter().any(interprets) => Provider::Interpreter,
+        None if profile.is_installed_module(path) => Provider::Bundle,
         None => Provider::User,
     }
 }
@@ -140,7 +145,7 @@ pub fn blurred_lines(tree: &CallTree) -> Vec<String> {
     };
     let rearranged = share_where(&|frame| {
         let function = &profile.functions[frame.function];
-        frame.line > 0 && function.layer != Layer::Interpreter && function.module.is_some_and(|id| optimised[id])
+        frame.line > 0 && profile.is_users(frame) && function.module.is_some_and(|id| optimised[id])
     });
     let approximate = share_where(&|frame| frame.flags.contains(FrameFlags::APPROXIMATE_LINE));
     let notes = [

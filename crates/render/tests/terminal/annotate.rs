@@ -35,6 +35,18 @@ fn excerpts_show_hot_lines_their_neighbours_and_their_functions_head() {
 }
 
 #[test]
+fn library_lines_that_only_pass_calls_on_are_left_out() {
+    let path = "/venv/lib/python3.12/site-packages/pandas/ops.py";
+    let mut sketch = Sketch::new();
+    sketch.source(path, "@final\ndef apply():\n    a\n    b\n    c\n    work()\n    d\n    e\n    forward()\n");
+    let profile = sketch.add(2000, &[&format!("apply@{path}:9"), &format!("apply@{path}:6")]).profile();
+    let expected = ["2 def apply():", "⋮", "5 c", "100% ±0.1 100% 6 work() Python", "7 d", ""];
+    assert_has_lines(&annotated(&profile, &excerpts(), Style::default()), &expected);
+    let asked = Options { sources: vec!["pandas".parse().unwrap()], ..excerpts() };
+    assert!(annotated(&profile, &asked, Style::default()).contains("forward()"));
+}
+
+#[test]
 fn a_file_without_its_text_says_why() {
     let text = annotated(&simulation().profile(), &excerpts(), Style::default());
     assert_has_lines(&text, &["numpy/linalg.py 25.0% total (500 ms), 0% self", "No source: the file was not found."]);

@@ -108,6 +108,12 @@ fn files_with_one_name_are_told_apart() {
 }
 
 #[test]
+fn modules_lose_their_packaging_tags() {
+    let names = ["algos.cpython-312-x86_64-linux-gnu.so", "libgomp-a34b3233.so.1", "ld-linux-x86-64.so.2", "pypy3.9"];
+    assert_eq!(names.map(coresample_render::labels::without_tags), ["algos.so", "libgomp.so.1", names[2], names[3]]);
+}
+
+#[test]
 fn self_times_add_up_in_every_json_table() {
     for &(name, kind) in By::NAMED {
         let document = document(by(kind));

@@ -30,7 +30,7 @@ fn without_samples_says_how_long_to_run() {
     assert_eq!(
         summary(&Sketch::new().profile(), plain(80)),
         "python3 app.py: 0 s of CPU time in 2.10 s\n\
-         Note: There are no samples. A useful profile needs about 1.00 s of work.\n\
+         Note: There are no samples. A useful profile needs about 1 s of work.\n\
          perf engine, 0 samples\n"
     );
     assert!(summary(&Profile::default(), Style::default()).contains("no samples"));
@@ -50,6 +50,24 @@ fn stays_on_one_screen() {
         sketch.add(100, &[&format!("f{index}@/job/app.py:{index}"), &format!("g{index}@/job/solver.cpp:{index}")]);
     }
     assert!(summary(&sketch.profile(), plain(100)).lines().count() <= 25);
+}
+
+#[test]
+fn a_path_ends_where_its_time_scatters() {
+    let mut sketch = Sketch::new();
+    for index in 0..20 {
+        sketch.add(100, &["main@/job/app.py:1", &format!("apply@{MULTIARRAY}"), &format!("part{index}@{MULTIARRAY}")]);
+    }
+    assert_has_lines(&summary(&sketch.profile(), plain(80)), &["Hottest call paths", "100% ±0.1 main > apply > …", ""]);
+}
+
+#[test]
+fn a_path_names_a_recursion_once() {
+    let frames = [["even@/job/app.py:1", "odd@/job/app.py:2"].repeat(500), vec!["leaf@/job/app.py:3"]].concat();
+    assert_has_lines(
+        &summary(&Sketch::new().add(2000, &frames).profile(), plain(80)),
+        &["100% ±0.1 even > odd > … > leaf"],
+    );
 }
 
 #[test]

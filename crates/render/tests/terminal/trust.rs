@@ -32,7 +32,7 @@ fn each_lack_names_its_module_its_share_and_its_cure() {
     let wheel = format!("dot@{MULTIARRAY}");
     for (frames, parts) in [
         (&[MAIN, "mine.so+0x10@/job/mine.so"][..], ["mine.so", "no symbols", "do not strip"]),
-        (&[MAIN, "libz.so+0x10@/usr/lib/libz.so"], ["libz.so", "no symbols", "debug package"]),
+        (&[MAIN, "libz.so+0x10@/usr/lib/libz.so"], ["libz.so", "no symbols", "-dbgsym"]),
         (&[MAIN, &wheel, "[kernel]"], ["_multiarray.so", "no line numbers", "build numpy from source with -g"]),
         (
             &["[unwind failed]", "[no unwind table]", "kernel@/job/asm.s:4", "helper@/job/app.py:2"],
@@ -48,6 +48,11 @@ fn cython_without_its_lines_asks_for_the_generated_c() {
     let mut profile = half_under(&[MAIN, "geo.distance@/job/geo.c:2000"]);
     profile.functions[FunctionId(1)].layer = Layer::Cython;
     assert_only_note(&profile, &["50.0%", "keep the generated C"]);
+}
+
+#[test]
+fn truncated_stacks_are_explained() {
+    assert_only_note(&half_under(&[MAIN, "[truncated]", MAIN]), &["50.0%", "too deep"]);
 }
 
 #[test]
