@@ -58,7 +58,7 @@ def pandas_coverage(binaries: Path) -> float:
     modules = {path.name for path in package_folder("pandas").rglob("*.so") if b"cython_runtime" in path.read_bytes()}
     with tempfile.TemporaryDirectory() as folder:
         profile, folded, coresample = Path(folder, "job.csprof"), Path(folder, "job.folded"), binaries / "coresample"
-        subprocess.run([coresample, "run", "-o", profile, "--", sys.executable, "-c", PANDAS_JOB], check=True)
+        subprocess.run([coresample, "run", "-q", "-o", profile, "--", sys.executable, "-c", PANDAS_JOB], check=True)
         subprocess.run([coresample, "export", profile, "--format", "folded", "-o", folded], check=True)
         rows = folded.read_text().splitlines()
     times: Counter[str] = Counter()

@@ -8,7 +8,7 @@ import math
 import timeit
 from array import array
 
-import geo  # type: ignore[import-not-found]
+import geo
 
 LATS = array("d", (60 * math.sin(i) for i in range(1000)))
 LONS = array("d", (170 * math.cos(i) for i in range(1000)))

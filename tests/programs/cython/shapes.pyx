@@ -28,7 +28,7 @@ cpdef double both(double x) except? -1:
 
 cdef double countdown(int depth) except? -1:
     if depth == 0:
-        return burn(2)  # @bottom
+        return burn(2) + 1  # @bottom
     return 1 / countdown(depth - 1)  # @countdown
 
 
@@ -111,5 +111,5 @@ class Ordinary:
         return burn(x)  # @method
 
 
-for _ in range(60):
+for _ in range(200):
     burn(2)  # @top

@@ -90,11 +90,21 @@ impl GeneratedFile {
         })
     }
 
-    /// The sources that `cythonize` lists at the top. With `pyximport` they are the only absolute paths.
+    /// The sources as they were given to Cython, from `cythonize`'s metadata and from the table for tracebacks. The
+    /// comments name them only from their top package on.
     pub fn listed_sources(&self) -> Vec<PathBuf> {
-        let end = memmem::find(&self.text, b"END: Cython Metadata").unwrap_or(0);
-        let metadata = String::from_utf8_lossy(&self.text[..end]);
-        metadata.split('"').map(PathBuf::from).filter(|path| is_source(path)).collect()
+        let between = |start: &str, end: &str| {
+            let rest = &self.text[memmem::find(&self.text, start.as_bytes())?..];
+            Some(String::from_utf8_lossy(&rest[..memmem::find(rest, end.as_bytes())?]))
+        };
+        let lists = [between("BEGIN: Cython Metadata", "END: Cython Metadata"), between("__pyx_f[] = {", "};")];
+        lists
+            .iter()
+            .flatten()
+            .flat_map(|list| list.split('"'))
+            .map(PathBuf::from)
+            .filter(|path| is_source(path))
+            .collect()
     }
 
     fn line(&self, number: u32) -> Option<&[u8]> {

@@ -1,6 +1,7 @@
 //! From the lines that DWARF gives for generated code to those of the Cython source.
 
 use std::cell::{OnceCell, RefCell};
+use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -130,7 +131,7 @@ impl Lines {
 
     fn find_c_file(&self, symbols: &Symbols, compiled: &Path) -> Option<CFile> {
         let mut stale = None;
-        for path in self.candidates(compiled, &[]) {
+        for path in self.candidates(compiled, &self.module) {
             let Some(generated) = std::fs::read(&path).ok().and_then(GeneratedFile::parse) else { continue };
             let mut landmarks = self.landmarks(symbols).iter().filter(|landmark| landmark.file == compiled);
             // A copy's age says nothing, but at the original place a newer file has been generated anew.
@@ -152,9 +153,12 @@ impl Lines {
         let find = || {
             let named = &c_file.generated.sources[index];
             let listed = c_file.generated.listed_sources();
-            let near: Vec<&Path> =
-                listed.iter().filter(|path| path.is_absolute()).chain([&c_file.path]).map(|path| &**path).collect();
-            let candidates = self.candidates(named, &near);
+            let beside_listed =
+                listed.iter().flat_map(|path| path.ancestors().skip(1)).map(|folder| folder.join(named));
+            let mut spellings: Vec<PathBuf> = beside_listed.chain([named.clone()]).collect();
+            spellings.sort_by_key(|path| Reverse(path.components().count()));
+            spellings.dedup();
+            let candidates: Vec<_> = spellings.iter().flat_map(|path| self.candidates(path, &c_file.path)).collect();
             let is_it =
                 |path: &&PathBuf| std::fs::read(path).is_ok_and(|text| c_file.generated.was_made_from(index, &text));
             match (candidates.iter().find(is_it), candidates.iter().find(|path| path.ends_with(named))) {
@@ -174,13 +178,13 @@ impl Lines {
 
     /// A source that `#line` names. The C compiler takes it as relative to its own folder, which Cython's may not be.
     fn named_source(&self, compiled: &Path) -> PathBuf {
-        let find = || self.candidates(compiled, &[compiled]).into_iter().next().unwrap_or_else(|| compiled.to_owned());
+        let find = || self.candidates(compiled, compiled).into_iter().next().unwrap_or_else(|| compiled.to_owned());
         self.named_sources.borrow_mut().entry(compiled.to_owned()).or_insert_with(find).clone()
     }
 
-    /// The files that `path` may mean: by the user's rules, or in a folder above the module or above one of `near`.
-    fn candidates(&self, path: &Path, near: &[&Path]) -> Vec<PathBuf> {
-        let files = near.iter().copied().chain([self.module.as_path()]);
+    /// The files that `path` may mean: by the user's rules, or in a folder above the module or above `near`.
+    fn candidates(&self, path: &Path, near: &Path) -> Vec<PathBuf> {
+        let files = [near, &self.module].into_iter();
         let folders: Vec<&Path> = files.flat_map(|file| file.ancestors().skip(1)).collect();
         let (by_rule, from_here): (Vec<_>, Vec<_>) =
             self.source_paths.candidates(path).into_iter().partition(|path| path.is_absolute());

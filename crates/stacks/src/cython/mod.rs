@@ -39,7 +39,20 @@ pub enum Part {
 }
 
 /// The helpers between a caller and the function that it calls or resumes have one of these in their name.
-const SHIMS: [&str; 8] = ["Call", "_call", "Vectorcall", "Coroutine_Send", "_AmSend", "_Next", "Delegat", "async_gen_"];
+const SHIMS: [&str; 12] = [
+    "Call",
+    "_call",
+    "Vectorcall",
+    "GetAttr",
+    "SetAttr",
+    "GetItem",
+    "SetItem",
+    "Coroutine_Send",
+    "_AmSend",
+    "_Next",
+    "Delegat",
+    "async_gen_",
+];
 
 const OWN_TYPES: [&str; 5] =
     ["cython_function_or_method", "fused_cython_function", "generator", "coroutine", "coroutine_wrapper"];

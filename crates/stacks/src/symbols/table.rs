@@ -57,8 +57,9 @@ impl SymbolTable {
         SymbolTable { dynamic, tables: [exported, full], entries, stubs: OnceCell::new(), language: OnceCell::new() }
     }
 
+    /// `strip -x` leaves a table, but only with what is exported anyway.
     pub fn is_complete(&self) -> bool {
-        !self.tables[FULL as usize].entries.is_empty()
+        self.entries.iter().any(|entry| entry.table == FULL && self.raw(entry).st_bind() == elf::STB_LOCAL)
     }
 
     pub fn stubs(&self, elf: &Elf) -> &Stubs {

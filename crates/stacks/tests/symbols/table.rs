@@ -6,7 +6,9 @@ use crate::workshop::{Workshop, assert_has_names, read, symbol};
 
 #[test]
 fn stripped_code_never_gets_the_name_of_a_neighbour() {
-    let workshop = Workshop::after("gcc -O2 -shared -fPIC kernel.c -o k.so; strip k.so -o stripped.so");
+    let workshop =
+        Workshop::after("gcc -O2 -shared -fPIC kernel.c -o k.so; strip k.so -o stripped.so; strip -x k.so -o x.so");
+    assert!(!workshop.open("x.so").has_symbol_table());
     let (full, stripped) = (workshop.open("k.so"), workshop.open("stripped.so"));
     assert!(full.has_symbol_table() && !stripped.has_symbol_table() && !full.has_lines());
     assert!(full.symbols().is_sorted_by_key(|symbol| symbol.extent.start));
