@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use coresample_stacks::qualified::{QualifiedNames, qualified_name};
+use coresample_stacks::cpython::qualified::{QualifiedNames, qualified_name};
 
 /// Prints each file of the standard library, then the line, name and qualified name of each code object in it.
 const LIST_CODE: &str = r#"
