@@ -49,10 +49,17 @@ next_functions! {
     fn sigsuspend(mask: *const sigset_t) -> c_int;
     fn sigtimedwait(set: *const sigset_t, info: *mut siginfo_t, timeout: *const timespec) -> c_int;
     fn ppoll(files: *mut pollfd, count: nfds_t, timeout: *const timespec, mask: *const sigset_t) -> c_int;
+    fn __ppoll_chk(files: *mut pollfd, count: nfds_t, timeout: *const timespec, mask: *const sigset_t, bytes: usize)
+        -> c_int;
     fn pselect(count: c_int, read: *mut fd_set, write: *mut fd_set, error: *mut fd_set, timeout: *const timespec,
         mask: *const sigset_t) -> c_int;
     fn epoll_pwait(epoll: c_int, events: *mut epoll_event, count: c_int, timeout: c_int, mask: *const sigset_t)
         -> c_int;
+    fn epoll_pwait2(epoll: c_int, events: *mut epoll_event, count: c_int, timeout: *const timespec,
+        mask: *const sigset_t) -> c_int;
+    fn signalfd(file: c_int, set: *const sigset_t, flags: c_int) -> c_int;
+    fn raise(signal: c_int) -> c_int;
+    fn pthread_kill(thread: pthread_t, signal: c_int) -> c_int;
     fn pthread_create(thread: *mut pthread_t, attributes: *const pthread_attr_t, function: ThreadFunction,
         argument: *mut c_void) -> c_int;
     fn thrd_create(thread: *mut pthread_t, function: ThreadFunction, argument: *mut c_void) -> c_int;

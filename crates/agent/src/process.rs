@@ -176,8 +176,23 @@ impl Channel {
         };
         // SAFETY: the mapping is this long, aligned, and stays until the channel is given up after a `fork`.
         let words = unsafe { core::slice::from_raw_parts(data.cast::<AtomicU64>().as_ptr(), len as usize / 8) };
+        sys::never_dump(data.as_ptr() as usize, len as usize);
         slot.ring.lap_bytes.store(session::FIRST_LAP_BYTES, Relaxed);
         Some(Self { header, slot, ring: Ring::new(&slot.ring, words)?, ring_address: data.as_ptr() as usize })
+    }
+
+    /// Gives the recorder up to a second to act on all that was sent. It ends each round by collecting lost time.
+    pub fn await_recorder(&self) {
+        const ROUNDS: usize = 2;
+        let mut patience_ms = 0..1000;
+        for _ in 0..ROUNDS {
+            self.slot.lost_ns.fetch_add(1, AcqRel);
+            sys::ring_bell(&self.header.bell);
+            let is_busy = || self.slot.lost_ns.load(Acquire) != 0 && self.header.closed.load(Acquire) == 0;
+            while is_busy() && patience_ms.next().is_some() {
+                sys::sleep_a_millisecond();
+            }
+        }
     }
 
     /// Sends a record made of these parts, unless the ring is full.

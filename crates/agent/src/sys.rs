@@ -124,6 +124,40 @@ pub fn send_to_thread(tid: u32, info: &siginfo_t) {
     unsafe { syscall(libc::SYS_rt_tgsigqueueinfo, arguments) };
 }
 
+pub fn send_to_process(info: &siginfo_t) {
+    // SAFETY: the kernel reads one `siginfo_t`. It lets only a thread that names itself send any code.
+    unsafe { syscall(libc::SYS_rt_sigqueueinfo, [tid() as usize, info.si_signo as usize, address(info)]) };
+}
+
+/// Takes a pending signal of those in `mask`, without waiting.
+pub fn take_pending(mask: u64) -> Option<siginfo_t> {
+    let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the kernel reads the mask and the timeout, and writes one `siginfo_t`.
+    unsafe { filled(|info| syscall(libc::SYS_rt_sigtimedwait, [address(&mask), info, address(&at_once), 8])) }
+}
+
+/// What the kernel would tell the receiver of a signal from this process.
+pub fn as_if_sent(signal: c_int, code: c_int) -> siginfo_t {
+    let mut words = [0; size_of::<siginfo_t>() / 4];
+    // SAFETY: `getuid` takes no arguments, and any bytes are a valid `siginfo_t`.
+    unsafe {
+        words[..6].copy_from_slice(&[signal as u32, 0, code as u32, 0, pid(), syscall(libc::SYS_getuid, []) as u32]);
+        core::mem::transmute(words)
+    }
+}
+
+pub fn sleep_a_millisecond() {
+    let time = libc::timespec { tv_sec: 0, tv_nsec: 1_000_000 };
+    // SAFETY: the kernel reads the time.
+    unsafe { syscall(libc::SYS_nanosleep, [address(&time), 0]) };
+}
+
+/// Leaves memory out of core dumps.
+pub fn never_dump(address: usize, len: usize) {
+    // SAFETY: this advice changes no contents.
+    unsafe { syscall(libc::SYS_madvise, [address, len, libc::MADV_DONTDUMP as usize]) };
+}
+
 /// Returns the old signal stack, or the error number.
 ///
 /// # Safety

@@ -6,10 +6,11 @@ use core::cell::{Cell, UnsafeCell};
 use core::ffi::{c_int, c_void};
 use core::ptr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 
 use walk::arch::PAGE;
 use walk::record::kind;
+use walk::session::SIGNAL;
 use zerocopy::IntoBytes;
 
 use crate::libc_next::{self, ThreadFunction};
@@ -38,6 +39,9 @@ pub struct Thread {
     next: AtomicPtr<Thread>,
     in_use: AtomicBool,
     pub tid: AtomicU32,
+    id: AtomicU64,
+    /// It has left our signal to the program.
+    is_retired: Cell<bool>,
     start: Cell<Start>,
     pub view: View,
     pub replaced_stack: signals::Replaced,
@@ -63,6 +67,19 @@ impl Thread {
     /// The threads that are running.
     pub fn all() -> impl Iterator<Item = &'static Self> {
         Self::pool().filter(|thread| thread.in_use.load(Acquire) && thread.tid.load(Relaxed) != 0)
+    }
+
+    pub fn with_id(id: libc::pthread_t) -> Option<&'static Self> {
+        Self::all().find(|thread| thread.id.load(Acquire) == id)
+    }
+
+    /// Stops both clocks of the calling thread for good. Our signal must be really blocked.
+    pub fn retire(&self) {
+        if !self.is_retired.replace(true) {
+            self.stop_sampling();
+            // The perf event is the recorder's to close.
+            process::channel().iter().for_each(|channel| channel.await_recorder());
+        }
     }
 
     pub fn signal_stack(&self) -> libc::stack_t {
@@ -100,6 +117,7 @@ impl Thread {
 
     fn release(&self) {
         self.tid.store(0, Relaxed);
+        self.id.store(0, Relaxed);
         UNUSED.fetch_add(1, Relaxed);
         self.in_use.store(false, Release);
     }
@@ -110,23 +128,38 @@ impl Thread {
         // SAFETY: the slot is this thread's, and the key's value is only handed back to `end`.
         unsafe {
             *arch::thread_slot() = self;
+            self.id.store(libc::pthread_self(), Release);
             if KEY.load(Relaxed) != NO_KEY {
                 libc::pthread_setspecific(KEY.load(Relaxed), ptr::from_ref(self).cast());
             }
         }
+        self.is_retired.set(false);
         signals::lend_stack(self);
+        let mask = self.view.take_over(mask);
         self.start_sampling(stack_top);
-        sys::change_mask(libc::SIG_SETMASK, self.view.take_over(mask));
+        sys::change_mask(libc::SIG_SETMASK, mask);
     }
 
     /// Every signal must be blocked.
     fn start_sampling(&self, stack_top: u64) {
         let tid = sys::tid();
-        self.tid.store(tid, Relaxed);
+        self.tid.store(tid, Release);
+        if self.is_retired.get() {
+            return;
+        }
         // SAFETY: our signal is blocked.
         unsafe { &mut *self.sampler.get() }.start(process::channel(), tid, stack_top);
         if let Some(channel) = process::channel() {
             channel.send(kind::THREAD_START, &[tid.as_bytes()]);
+        }
+    }
+
+    /// Our signal must be blocked.
+    fn stop_sampling(&self) {
+        // SAFETY: our signal is blocked.
+        unsafe { &mut *self.sampler.get() }.stop();
+        if let Some(channel) = process::channel() {
+            channel.send(kind::THREAD_END, &[self.tid.load(Relaxed).as_bytes()]);
         }
     }
 }
@@ -170,15 +203,13 @@ extern "C" fn end(_: *mut c_void) {
         return;
     };
     let mask = sys::change_mask(libc::SIG_SETMASK, !0);
-    // SAFETY: our signal is blocked, and the slot is this thread's.
-    unsafe {
-        (*thread.sampler.get()).stop();
-        *arch::thread_slot() = ptr::null();
+    if !thread.is_retired.get() {
+        thread.stop_sampling();
     }
-    if let Some(channel) = process::channel() {
-        channel.send(kind::THREAD_END, &[thread.tid.load(Relaxed).as_bytes()]);
-    }
-    let mask = thread.view.hand_back(mask);
+    // SAFETY: the slot is this thread's.
+    unsafe { *arch::thread_slot() = ptr::null() };
+    // The perf event fires until the recorder has closed it, and by then the program may have freed its signal stack.
+    let mask = thread.view.hand_back(mask) | if thread.replaced_stack.exists() { signals::bit(SIGNAL) } else { 0 };
     if signals::take_stack_back(thread) {
         thread.release();
     }
@@ -194,8 +225,8 @@ fn create_sampled(
     let is_ours = process::current().is_some_and(|process| process.is_this_one());
     let Some(thread) = is_ours.then(Thread::claim).flatten() else { return create(function, argument) };
     thread.start.set(Start { function: function as usize, argument: argument as usize });
-    thread.view.inherit(Thread::current().map(|creator| &creator.view));
-    let result = create(arch::thread_entry, ptr::from_ref(thread).cast_mut().cast());
+    thread.view.reset();
+    let result = signals::with_programs_mask(|| create(arch::thread_entry, ptr::from_ref(thread).cast_mut().cast()));
     if result != 0 {
         thread.release();
     }

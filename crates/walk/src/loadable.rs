@@ -83,7 +83,7 @@ fn needs_sanitizer(file: &impl Memory, segments: Segments) -> Option<bool> {
     };
     let [_, strings] = entries().find(|&[tag, _]| tag == STRINGS)?;
     let strings = segments.iter(file).find_map(|segment| segment.offset_of(strings))?;
-    let libraries = entries().skip_while(|&[tag, _]| tag != NEEDED).take_while(|&[tag, _]| tag == NEEDED);
+    let libraries = entries().filter(|&[tag, _]| tag == NEEDED);
     let mut names = libraries.filter_map(|[_, name]| file.value::<[u8; 16]>(strings.wrapping_add(name)));
     Some(names.any(|name| SANITIZERS.iter().any(|sanitizer| name.starts_with(sanitizer))))
 }

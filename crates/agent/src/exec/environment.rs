@@ -80,6 +80,18 @@ impl<'a> Environment<'a> {
         self.has_agent() && self.value(session::VARIABLE.to_bytes()).is_some()
     }
 
+    /// Turns the agent's path into separators in place, which is safe while other threads read the environment.
+    ///
+    /// # Safety
+    /// The entries that name an agent must be writable.
+    unsafe fn blank_out_agent(&self) {
+        let paths = self.preloads().split(|byte| b": ".contains(byte));
+        for agent in paths.filter(|path| other_preloads(path).next().is_none()) {
+            // SAFETY: the caller vouches for it.
+            unsafe { agent.as_ptr().cast_mut().write_bytes(b' ', agent.len()) };
+        }
+    }
+
     /// The program's own preloads stay first.
     fn write_preloads(&self, agent: Option<&'a [u8]>, mut write: impl FnMut(&[u8]) -> Option<()>) -> Option<()> {
         let mut paths = other_preloads(self.preloads()).chain(agent).enumerate();
@@ -158,6 +170,10 @@ pub unsafe fn with_shell_command<T>(
 ) -> T {
     // SAFETY: the caller vouches for both.
     let (environment, script) = unsafe { (Environment(strings(given)), text(command).to_bytes()) };
+    if process::current().is_some_and(|process| !sys::can_access(process.agent_path(), libc::R_OK)) {
+        // SAFETY: an entry that names the agent was made at run time, and so is writable.
+        unsafe { environment.blank_out_agent() };
+    }
     let needs_agent = |process: &&Process| !environment.is_complete() && !environment.is_anothers(process);
     let Some(process) = process::current().filter(needs_agent).filter(|p| !command.is_null() && can_pass_on(p)) else {
         return start(command);

@@ -14,7 +14,7 @@ pub use environment::Scratch;
 use executable::Executable;
 
 use crate::libc_next::{self, Strings};
-use crate::signals::with_programs_view;
+use crate::signals::{self, with_programs_mask, with_programs_view};
 
 unsafe extern "C" {
     static environ: Strings;
@@ -34,16 +34,27 @@ unsafe fn start(executable: Executable, given: Strings, call: impl FnOnce(String
     unsafe { environment::with_agent(|| executable.can_load_agent(), given, |new| with_programs_view(|| call(new))) }
 }
 
+/// # Safety
+/// As for [`start`].
+unsafe fn replace(executable: Executable, given: Strings, exec: impl FnOnce(Strings) -> c_int) -> c_int {
+    let call = |new| {
+        signals::before_exec();
+        exec(new)
+    };
+    // SAFETY: the caller vouches for it.
+    unsafe { start(executable, given, call) }
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn execve(path: *const c_char, arguments: Strings, given: Strings) -> c_int {
     // SAFETY: the program's own arguments.
-    unsafe { start(Executable::path(text(path)), given, |new| libc_next::execve(path, arguments, new)) }
+    unsafe { replace(Executable::path(text(path)), given, |new| libc_next::execve(path, arguments, new)) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn execvpe(name: *const c_char, arguments: Strings, given: Strings) -> c_int {
     // SAFETY: the program's own arguments.
-    unsafe { start(Executable::Search(text(name)), given, |new| libc_next::execvpe(name, arguments, new)) }
+    unsafe { replace(Executable::Search(text(name)), given, |new| libc_next::execvpe(name, arguments, new)) }
 }
 
 #[unsafe(no_mangle)]
@@ -67,7 +78,7 @@ pub unsafe extern "C" fn exec_list_then_environment(path: *const c_char, list: S
 #[unsafe(no_mangle)]
 unsafe extern "C" fn fexecve(file: c_int, arguments: Strings, given: Strings) -> c_int {
     // SAFETY: the program's own arguments.
-    unsafe { start(Executable::At(file, c""), given, |new| libc_next::fexecve(file, arguments, new)) }
+    unsafe { replace(Executable::At(file, c""), given, |new| libc_next::fexecve(file, arguments, new)) }
 }
 
 #[unsafe(no_mangle)]
@@ -79,7 +90,9 @@ unsafe extern "C" fn execveat(
     flags: c_int,
 ) -> c_int {
     // SAFETY: the program's own arguments.
-    unsafe { start(Executable::At(at, text(path)), given, |new| libc_next::execveat(at, path, arguments, new, flags)) }
+    unsafe {
+        replace(Executable::At(at, text(path)), given, |new| libc_next::execveat(at, path, arguments, new, flags))
+    }
 }
 
 macro_rules! spawns {
@@ -107,7 +120,7 @@ spawns!(posix_spawn => Executable::path, posix_spawnp => Executable::Search);
 #[unsafe(no_mangle)]
 unsafe extern "C" fn system(command: *const c_char) -> c_int {
     // SAFETY: the program's own argument and environment.
-    unsafe { environment::with_shell_command(command, environ, |command| libc_next::system(command)) }
+    unsafe { environment::with_shell_command(command, environ, |new| with_programs_mask(|| libc_next::system(new))) }
 }
 
 #[unsafe(no_mangle)]

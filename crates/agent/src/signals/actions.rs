@@ -1,4 +1,8 @@
 //! The program's own actions for the signals that we handle.
+//!
+//! A library that reaches libc without passing our hooks (`RTLD_DEEPBIND`, `ctypes`) can put its fault handler over our
+//! guard. It then knows the guard as the old handler, and may call it or put it back. So we take its handler in on a new
+//! *level*, under a guard with another address, and each older guard still stands for the action that it stood for.
 
 use core::ffi::c_int;
 use core::ptr;
@@ -16,7 +20,10 @@ const SHARED: [c_int; 3] = [SIGNAL, libc::SIGSEGV, libc::SIGBUS];
 const SA_RESTORER: c_int = 0x0400_0000;
 const SIG_HOLD: sighandler_t = 2;
 
-static ACTIONS: [Stored; 3] = [const { Stored::new() }; 3];
+const LEVELS: usize = 4;
+
+static ACTIONS: [[Stored; LEVELS]; 3] = [const { [const { Stored::new() }; LEVELS] }; 3];
+static CURRENT_LEVELS: [AtomicUsize; 3] = [const { AtomicUsize::new(0) }; 3];
 
 #[derive(Clone, Copy, Default)]
 pub struct Action {
@@ -40,8 +47,28 @@ impl Stored {
     }
 
     fn of(signal: c_int) -> Option<&'static Self> {
-        SHARED.iter().position(|&shared| shared == signal).map(|index| &ACTIONS[index])
+        Self::at(signal, current_level(signal)?.load(Acquire))
     }
+
+    fn at(signal: c_int, level: usize) -> Option<&'static Self> {
+        ACTIONS[SHARED.iter().position(|&shared| shared == signal)?].get(level)
+    }
+
+    fn get(&self) -> Action {
+        Action { handler: self.handler.load(Acquire), flags: self.flags.load(Relaxed), mask: self.mask.load(Relaxed) }
+    }
+}
+
+fn current_level(signal: c_int) -> Option<&'static AtomicUsize> {
+    SHARED.iter().position(|&shared| shared == signal).map(|index| &CURRENT_LEVELS[index])
+}
+
+fn guards() -> [sighandler_t; LEVELS] {
+    [on_fault::<0>, on_fault::<1>, on_fault::<2>, on_fault::<3>].map(|guard| guard as *const () as usize)
+}
+
+fn guard(signal: c_int) -> sighandler_t {
+    guards()[current_level(signal).map_or(0, |level| level.load(Acquire)) % LEVELS]
 }
 
 impl Action {
@@ -63,11 +90,7 @@ impl Action {
 }
 
 pub fn programs(signal: c_int) -> Action {
-    Stored::of(signal).map_or(Action::default(), |stored| Action {
-        handler: stored.handler.load(Acquire),
-        flags: stored.flags.load(Relaxed),
-        mask: stored.mask.load(Relaxed),
-    })
+    Stored::of(signal).map_or(Action::default(), Stored::get)
 }
 
 fn store(signal: c_int, action: Action) {
@@ -79,32 +102,42 @@ fn store(signal: c_int, action: Action) {
     }
 }
 
-pub fn take_for_delivery(signal: c_int) -> Action {
-    let action = programs(signal);
+pub fn take_for_delivery(signal: c_int, level: usize) -> Action {
+    let Some(stored) = Stored::at(signal, level) else { return Action::default() };
+    let action = stored.get();
     if action.has_handler() && action.flags & SA_RESETHAND != 0 {
-        store(signal, Action { handler: SIG_DFL, ..action });
+        stored.handler.store(SIG_DFL, Release);
     }
     action
 }
 
 pub fn install() {
-    SHARED.into_iter().for_each(adopt);
+    SHARED.into_iter().for_each(|signal| store(signal, real_action(signal)));
 }
 
 /// Something that bypasses our hooks may have replaced the guard. Its handler then becomes the program's.
 pub fn reclaim_fault_handler() {
-    if sys::real_handler(libc::SIGSEGV).is_some_and(|handler| handler != on_fault as *const () as usize) {
+    if sys::real_handler(libc::SIGSEGV).is_some_and(|handler| handler != guard(libc::SIGSEGV)) {
         [libc::SIGSEGV, libc::SIGBUS].into_iter().for_each(adopt);
     }
 }
 
 fn adopt(signal: c_int) {
+    let (real, Some(level)) = (real_action(signal), current_level(signal)) else { return };
+    match guards().iter().position(|&guard| guard == real.handler) {
+        Some(restored) => level.store(restored, Release),
+        None => {
+            level.store((level.load(Acquire) + 1).min(LEVELS - 1), Release);
+            store(signal, real);
+        }
+    }
+}
+
+fn real_action(signal: c_int) -> Action {
     let mut real = Action::default().to_c();
     // SAFETY: it writes one action.
     unsafe { libc_next::sigaction(signal, ptr::null(), &mut real) };
-    if real.sa_sigaction != on_fault as *const () as usize {
-        store(signal, Action::from_c(&real));
-    }
+    Action::from_c(&real)
 }
 
 /// Gives the kernel our handler, set up to suit the program's action.
@@ -118,7 +151,7 @@ pub fn reinstall(signal: c_int) {
             mask: !(bit(libc::SIGSEGV) | bit(libc::SIGBUS)),
         },
         _ => Action {
-            handler: on_fault as *const () as usize,
+            handler: guard(signal),
             flags: SA_SIGINFO | their_flags & (SA_RESTART | SA_ONSTACK | SA_NODEFER),
             mask: theirs.mask,
         },
@@ -141,10 +174,22 @@ fn is_shared(signal: c_int) -> bool {
 
 /// Replaces the program's action and returns the old one.
 fn swap(signal: c_int, new: Option<Action>) -> Action {
-    let old = programs(signal);
+    let is_own_process = process::current().is_some_and(|process| process.is_this_one());
+    if is_own_process && signal != SIGNAL {
+        adopt(signal);
+    }
+    let real = real_action(signal);
+    let is_in_force = real.handler == on_signal as *const () as usize || guards().contains(&real.handler);
+    let old = if is_in_force || is_own_process { programs(signal) } else { real };
+    // A handler that was read behind our back may be given back through the hooks.
+    let new = new.map(|new| match guards().iter().position(|&guard| guard == new.handler) {
+        Some(level) => Stored::at(signal, level).map_or(new, Stored::get),
+        None if new.handler == on_signal as *const () as usize => old,
+        None => new,
+    });
     match new.map(|new| Action { flags: new.flags | SA_RESTORER, ..new }) {
         // A child of `vfork` shares our memory but not our actions, and is about to `exec`.
-        Some(new) if !process::current().is_some_and(|process| process.is_this_one()) => set_real(signal, new),
+        Some(new) if !is_own_process => set_real(signal, new),
         Some(new) => {
             store(signal, new);
             if signal == SIGNAL && !new.has_handler() {

@@ -11,13 +11,15 @@ use core::sync::atomic::{AtomicBool, AtomicU8};
 use libc::{SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK, siginfo_t, sigset_t};
 use walk::session::SIGNAL;
 
-use super::{bit, first_word, set_first_word};
+use super::{bit, first_word, pending, set_first_word};
 use crate::thread::Thread;
 use crate::{libc_next, process, sys};
 
 /// The code of the signal with which we tell a thread to take a held one. The kernel assigns it no meaning.
 pub const RELEASE_CODE: c_int = -42;
 const OURS: u64 = bit(SIGNAL);
+/// The last two are libc's own.
+const NEVER_BLOCKED: u64 = bit(libc::SIGKILL) | bit(libc::SIGSTOP) | bit(32) | bit(33);
 
 static HELD_FOR_PROCESS: Held =
     Held { state: AtomicU8::new(Held::EMPTY), info: UnsafeCell::new(MaybeUninit::uninit()) };
@@ -25,6 +27,8 @@ static HELD_FOR_PROCESS: Held =
 /// One thread's view. All zeros is a valid one.
 pub struct View {
     blocked: AtomicBool,
+    /// The signals that the program blocked along with ours. See [`Self::notice`].
+    companions: Cell<u64>,
     /// It is in `sigwait` for our signal.
     pub waiting: AtomicBool,
     held: Held,
@@ -93,9 +97,25 @@ impl View {
         }
     }
 
+    /// `siglongjmp`, `setcontext` and the return from a handler restore a mask behind our back. If that has unblocked
+    /// all that was blocked along with our signal, it has unblocked ours too.
+    pub fn notice(&self, real_mask: u64) {
+        let companions = self.companions.get();
+        if companions != 0 && real_mask & (companions | OURS) == 0 {
+            self.set_blocks(false);
+        }
+    }
+
+    fn set_companions(&self, companions: u64) {
+        if companions != self.companions.get() && vfork_child().is_none() {
+            self.companions.set(companions);
+        }
+    }
+
     /// Prepares the view of a thread that is about to be created.
-    pub fn inherit(&self, creator: Option<&Self>) {
-        self.blocked.store(creator.is_some_and(Self::blocks), Relaxed);
+    pub fn reset(&self) {
+        self.blocked.store(false, Relaxed);
+        self.companions.set(0);
         self.waiting.store(false, Relaxed);
         self.in_child.set((0, false));
         self.held.take();
@@ -123,6 +143,16 @@ impl View {
         }
     }
 
+    /// Leaves a signal with this view's thread, which may be another, and wakes that only if the kernel would.
+    pub fn post(&self, info: &siginfo_t, tid: u32, has_handler: bool) {
+        if has_handler || self.blocked.load(SeqCst) || self.waiting.load(SeqCst) {
+            self.held.put(info);
+            if !self.blocked.load(SeqCst) || self.waiting.load(SeqCst) {
+                send_release(tid);
+            }
+        }
+    }
+
     pub fn has_held(&self) -> bool {
         self.held.is_full() || HELD_FOR_PROCESS.is_full()
     }
@@ -139,10 +169,7 @@ impl View {
 }
 
 fn send_release(tid: u32) {
-    // SAFETY: all zeros is a valid `siginfo_t`.
-    let mut info: siginfo_t = unsafe { core::mem::zeroed() };
-    (info.si_signo, info.si_code) = (SIGNAL, RELEASE_CODE);
-    sys::send_to_thread(tid, &info);
+    sys::send_to_thread(tid, &sys::as_if_sent(SIGNAL, RELEASE_CODE));
 }
 
 /// Ignoring a signal discards a pending one.
@@ -175,12 +202,23 @@ unsafe extern "C" fn pthread_sigmask(how: c_int, new: *const sigset_t, old: *mut
     };
     // SAFETY: the program's set is null or valid. All zeros is an empty set.
     let (mut real, mut real_old): (_, sigset_t) = unsafe { (new.as_ref().copied(), core::mem::zeroed()) };
-    let names_ours = real.as_ref().map(|set| first_word(set) & OURS != 0);
-    if let Some(set) = real.as_mut().filter(|_| how != SIG_UNBLOCK) {
+    let asked = real.as_ref().map(first_word);
+    let asks_block = how != SIG_UNBLOCK && asked.is_some_and(|asked| asked & OURS != 0);
+    // A handler's mask may have blocked it for real, until the handler returns. The view must not outlast that.
+    let before = (asks_block || view.blocks()).then(|| sys::change_mask(SIG_BLOCK, 0));
+    before.iter().for_each(|&before| view.notice(before));
+    let blocks_in_view = asks_block && before.is_some_and(|before| before & OURS == 0);
+    if let Some(set) = real.as_mut().filter(|_| blocks_in_view) {
         set_first_word(set, first_word(set) & !OURS);
     }
     // A handler that the change lets in may change the mask itself, so the old view is read first.
     let was_blocked = view.blocks();
+    let companions = view.companions.get();
+    match (how, asked) {
+        (SIG_UNBLOCK, Some(asked)) if was_blocked => view.set_companions(companions & !asked),
+        (SIG_SETMASK, Some(asked)) if was_blocked => view.set_companions(companions & asked),
+        _ => {}
+    }
     let real = real.as_ref().map_or(core::ptr::null(), core::ptr::from_ref);
     // SAFETY: our own copies.
     let error = unsafe { libc_next::pthread_sigmask(how, real, &mut real_old) };
@@ -192,11 +230,13 @@ unsafe extern "C" fn pthread_sigmask(how: c_int, new: *const sigset_t, old: *mut
     if let Some(old) = unsafe { old.as_mut() } {
         set_first_word(old, if was_blocked { real_old | OURS } else { real_old });
     }
-    match (how, names_ours) {
-        // A handler's mask has blocked it for real, until the handler returns. The view must not outlast that.
-        (SIG_BLOCK | SIG_SETMASK, Some(true)) if real_old & OURS != 0 => _ = sys::change_mask(SIG_BLOCK, OURS),
-        (SIG_BLOCK | SIG_SETMASK, Some(true)) => view.set_blocks(true),
-        (SIG_UNBLOCK, Some(true)) | (SIG_SETMASK, Some(false)) => view.set_blocks(false),
+    match (how, asked) {
+        (_, Some(asked)) if blocks_in_view && !was_blocked => {
+            view.set_companions(asked & !real_old & !OURS & !NEVER_BLOCKED);
+            view.set_blocks(true);
+        }
+        (SIG_UNBLOCK, Some(asked)) if asked & OURS != 0 => view.set_blocks(false),
+        (SIG_SETMASK, Some(_)) if !asks_block => view.set_blocks(false),
         _ => {}
     }
     0
@@ -212,6 +252,31 @@ unsafe extern "C" fn sigprocmask(how: c_int, new: *const sigset_t, old: *mut sig
             -1
         }
     }
+}
+
+/// The BSD calls, which `dash` uses. Their masks hold the first 32 signals.
+fn change_low_signals(how: c_int, mask: c_int) -> c_int {
+    // SAFETY: all zeros is an empty set, and the call touches only these two.
+    unsafe {
+        let [mut set, mut old]: [sigset_t; 2] = core::mem::zeroed();
+        set_first_word(&mut set, (mask as u32).into());
+        if sigprocmask(how, &set, &mut old) == 0 { first_word(&old) as c_int } else { -1 }
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn sigsetmask(mask: c_int) -> c_int {
+    change_low_signals(SIG_SETMASK, mask)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn sigblock(mask: c_int) -> c_int {
+    change_low_signals(SIG_BLOCK, mask)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn siggetmask() -> c_int {
+    change_low_signals(SIG_BLOCK, 0)
 }
 
 #[unsafe(no_mangle)]
@@ -231,7 +296,8 @@ unsafe extern "C" fn sigpending(set: *mut sigset_t) -> c_int {
     if let Some(thread) = Thread::current().filter(|_| result == 0) {
         // SAFETY: the call has just filled it in.
         let set = unsafe { &mut *set };
-        set_first_word(set, first_word(set) & !OURS | if thread.view.has_held() { OURS } else { 0 });
+        let is_pending = thread.view.has_held() || (first_word(set) & OURS != 0 && pending::sift());
+        set_first_word(set, first_word(set) & !OURS | if is_pending { OURS } else { 0 });
     }
     result
 }

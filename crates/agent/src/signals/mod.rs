@@ -6,6 +6,7 @@
 
 mod actions;
 mod masks;
+mod pending;
 mod stack;
 mod waits;
 
@@ -61,29 +62,42 @@ fn sender(info: &siginfo_t) -> Sender {
 
 /// Runs with every signal blocked but faults.
 extern "C" fn on_signal(_: c_int, info: &mut siginfo_t, context: &mut ucontext_t) {
-    let thread = Thread::current();
-    match (sender(info), thread) {
-        (Sender::Clock(trigger), Some(thread)) => {
+    let sender = sender(info);
+    let Some(thread) = Thread::current() else {
+        return if matches!(sender, Sender::Program) {
+            deliver(info, context)
+        };
+    };
+    let mask = first_word(&context.uc_sigmask);
+    thread.view.notice(mask);
+    match sender {
+        Sender::Clock(trigger) => {
             let errno = sys::errno();
             // SAFETY: our signal is blocked while its handler runs.
-            unsafe { &mut *thread.sampler.get() }.on_signal(trigger, context, first_word(&context.uc_sigmask));
+            unsafe { &mut *thread.sampler.get() }.on_signal(trigger, context, mask);
             sys::set_errno(errno);
         }
-        (Sender::Release, Some(thread)) if !thread.view.blocks() => {
-            if let Some(mut held) = thread.view.take_held() {
-                thread.view.release_held();
-                deliver(&mut held, context);
-            }
+        Sender::Program if !thread.view.blocks() => return deliver(info, context),
+        Sender::Program if pending::has_descriptor() => {
+            pending::step_aside(thread);
+            pending::requeue(info);
+            return set_first_word(&mut context.uc_sigmask, mask | bit(SIGNAL));
         }
-        (Sender::Program, Some(thread)) if thread.view.blocks() => thread.view.hold(info),
-        (Sender::Program, _) => deliver(info, context),
-        (Sender::Clock(_) | Sender::Release, _) => {}
+        Sender::Program => thread.view.hold(info),
+        Sender::Release => {}
+    }
+    // Also after a sample, since the kernel drops a release that finds one pending.
+    if !thread.view.blocks()
+        && let Some(mut held) = thread.view.take_held()
+    {
+        thread.view.release_held();
+        deliver(&mut held, context);
     }
 }
 
 /// Gives one of the program's own signals to its handler, if it has one, under the mask that the kernel would set.
 fn deliver(info: &mut siginfo_t, context: &mut ucontext_t) {
-    let action = actions::take_for_delivery(SIGNAL);
+    let action = actions::take_for_delivery(SIGNAL, 0);
     if action.has_handler() {
         let itself = if action.flags & libc::SA_NODEFER == 0 { bit(SIGNAL) } else { 0 };
         sys::change_mask(libc::SIG_SETMASK, first_word(&context.uc_sigmask) | action.mask | itself);
@@ -91,13 +105,14 @@ fn deliver(info: &mut siginfo_t, context: &mut ucontext_t) {
     }
 }
 
-/// Runs under the mask and on the stack that the program chose for its own handler.
-extern "C" fn on_fault(signal: c_int, info: &mut siginfo_t, context: &mut ucontext_t) {
+/// Runs under the mask and on the stack that the program chose for its own handler. Each level has its own
+/// address: see [`actions`].
+extern "C" fn on_fault<const LEVEL: usize>(signal: c_int, info: &mut siginfo_t, context: &mut ucontext_t) {
     let is_fault = info.si_code > 0;
     if is_fault && arch::recover_from_fault(context) {
         return;
     }
-    let action = actions::take_for_delivery(signal);
+    let action = actions::take_for_delivery(signal, LEVEL);
     if action.has_handler() {
         call(action.handler, signal, info, context);
     } else if is_fault || action.handler == libc::SIG_DFL {
@@ -114,26 +129,35 @@ fn call(handler: usize, signal: c_int, info: &mut siginfo_t, context: &mut ucont
     handler(signal, info, core::ptr::from_mut(context).cast());
 }
 
+/// Runs a call that starts a thread or a program, which inherits the kernel's mask, under the program's own.
+pub fn with_programs_mask<T>(start: impl FnOnce() -> T) -> T {
+    let Some(Thread { view, .. }) = Thread::current().filter(|thread| thread.view.blocks()) else { return start() };
+    view.notice(sys::change_mask(libc::SIG_BLOCK, 0));
+    if view.blocks() { waits::without_signal(start) } else { start() }
+}
+
 /// Runs a call that starts another program, which inherits the kernel's view of our signals, under the program's own.
 pub fn with_programs_view<T>(start: impl FnOnce() -> T) -> T {
-    if process::current().is_none() {
-        return start();
-    }
-    let blocks = Thread::current().is_some_and(|thread| thread.view.blocks());
-    let mask = blocks.then(|| sys::change_mask(libc::SIG_BLOCK, bit(SIGNAL)));
     // Ignoring faults for real would disarm the guard under other threads, so only our signal is passed on so.
-    let ignores = actions::programs(SIGNAL).handler == libc::SIG_IGN;
+    let ignores = process::current().is_some()
+        && actions::programs(SIGNAL).handler == libc::SIG_IGN
+        && sys::real_handler(SIGNAL) == Some(on_signal as *const () as usize);
     if ignores {
         actions::set_real_disposition(SIGNAL, libc::SIG_IGN);
     }
-    let result = start();
-    let errno = sys::errno();
+    let result = with_programs_mask(start);
     if ignores {
         actions::reinstall(SIGNAL);
     }
-    if mask.is_some_and(|mask| mask & bit(SIGNAL) == 0) {
-        sys::change_mask(libc::SIG_UNBLOCK, bit(SIGNAL));
-    }
-    sys::set_errno(errno);
     result
+}
+
+/// Pending signals outlast `exec`: the program's must, and ours must not. Call it within [`with_programs_view`].
+pub fn before_exec() {
+    let is_ours = process::current().is_some_and(|process| process.is_this_one());
+    if let Some(thread) = Thread::current().filter(|_| is_ours)
+        && sys::change_mask(libc::SIG_BLOCK, 0) & bit(SIGNAL) != 0
+    {
+        pending::give_to_kernel(thread);
+    }
 }

@@ -19,6 +19,12 @@ const ENOUGH_BYTES: usize = 48 << 10;
 /// The stack that the program believes a thread has while ours serves. A size of 0 is none.
 pub struct Replaced(Cell<stack_t>);
 
+impl Replaced {
+    pub fn exists(&self) -> bool {
+        self.0.get().ss_size > 0
+    }
+}
+
 fn is_ours(thread: &Thread, stack: &stack_t) -> bool {
     stack.ss_sp == thread.signal_stack().ss_sp
 }
@@ -38,10 +44,11 @@ pub fn lend_stack(thread: &Thread) {
 
 /// False if the thread is running on ours, which then cannot go to another.
 pub fn take_stack_back(thread: &Thread) -> bool {
-    // SAFETY: no stack is installed.
+    let theirs = if thread.replaced_stack.exists() { thread.replaced_stack.0.replace(NONE) } else { NONE };
+    // SAFETY: it is the stack that the program gave, or none.
     unsafe {
         sys::swap_signal_stack(None)
-            .is_ok_and(|now| !is_ours(thread, &now) || sys::swap_signal_stack(Some(&NONE)).is_ok())
+            .is_ok_and(|now| !is_ours(thread, &now) || sys::swap_signal_stack(Some(&theirs)).is_ok())
     }
 }
 

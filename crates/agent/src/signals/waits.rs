@@ -7,12 +7,12 @@ use core::sync::atomic::Ordering::SeqCst;
 use libc::{epoll_event, fd_set, nfds_t, pollfd, siginfo_t, sigset_t, timespec};
 use walk::session::SIGNAL;
 
-use super::{Sender, actions, bit, first_word, sender};
+use super::{Sender, actions, bit, first_word, pending, sender};
 use crate::thread::Thread;
 use crate::{libc_next, sys};
 
 /// Runs `wait` with our signal really blocked, so that none can slip in just before the wait begins.
-fn without_signal<T>(wait: impl FnOnce() -> T) -> T {
+pub fn without_signal<T>(wait: impl FnOnce() -> T) -> T {
     let mask = sys::change_mask(libc::SIG_BLOCK, bit(SIGNAL));
     let result = wait();
     if mask & bit(SIGNAL) == 0 {
@@ -84,9 +84,17 @@ unsafe extern "C" fn sigwait(set: *const sigset_t, signal: *mut c_int) -> c_int 
 /// Runs a wait whose mask may let in a signal that the program otherwise blocks.
 fn under_mask(mask: Option<&sigset_t>, wait: impl FnOnce() -> c_int) -> c_int {
     let lets_in = mask.is_some_and(|mask| first_word(mask) & bit(SIGNAL) == 0);
-    let Some(Thread { view, .. }) = Thread::current().filter(|thread| lets_in && thread.view.blocks()) else {
+    let Some(Thread { view, .. }) = Thread::current().filter(|_| lets_in) else { return wait() };
+    let real_mask = sys::change_mask(libc::SIG_BLOCK, 0);
+    view.notice(real_mask);
+    if real_mask & bit(SIGNAL) != 0 {
+        // A handler's mask has kept samples pending, and they would end the wait.
+        pending::sift();
+        view.release_held();
+    }
+    if !view.blocks() {
         return wait();
-    };
+    }
     let unblocked_wait = || {
         view.set_blocks(false);
         let result = wait();
@@ -116,4 +124,18 @@ waits_under_mask! {
     ppoll(files: *mut pollfd, count: nfds_t, timeout: *const timespec);
     pselect(count: c_int, read: *mut fd_set, write: *mut fd_set, error: *mut fd_set, timeout: *const timespec);
     epoll_pwait(epoll: c_int, events: *mut epoll_event, count: c_int, timeout: c_int);
+    epoll_pwait2(epoll: c_int, events: *mut epoll_event, count: c_int, timeout: *const timespec);
+}
+
+/// What `ppoll` becomes under `_FORTIFY_SOURCE`.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __ppoll_chk(
+    files: *mut pollfd,
+    count: nfds_t,
+    timeout: *const timespec,
+    mask: *const sigset_t,
+    files_bytes: usize,
+) -> c_int {
+    // SAFETY: the program's own arguments; its mask is null or valid.
+    unsafe { under_mask(mask.as_ref(), || libc_next::__ppoll_chk(files, count, timeout, mask, files_bytes)) }
 }
