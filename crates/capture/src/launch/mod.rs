@@ -6,6 +6,7 @@
 
 mod executable;
 mod inherited;
+mod job;
 mod signals;
 mod waiter;
 
@@ -28,15 +29,18 @@ use crate::{Error, Session, sys};
 /// The recorder process, before it has started the program.
 pub struct Recorder {
     waiter: UnixStream,
+    waiter_pid: u32,
 }
 
 pub struct Program {
     pub pid: u32,
+    waiter_pid: u32,
 }
 
 /// Forks, and returns only in the recorder. Call it while the process has a single thread.
 pub fn become_recorder() -> Result<Recorder, Error> {
     let (to_recorder, to_waiter) = UnixStream::pair().map_err(Error::Fork)?;
+    let waiter_pid = std::process::id();
     signals::take_over();
     adopt_orphans();
     // SAFETY: with a single thread, the child may go on as usual.
@@ -45,7 +49,7 @@ pub fn become_recorder() -> Result<Recorder, Error> {
             adopt_orphans();
             // SAFETY: it reads the name. With one of its own, the recorder is spared by `killall coresample`.
             unsafe { libc::prctl(libc::PR_SET_NAME, c"csprof-recorder".as_ptr()) };
-            Ok(Recorder { waiter: to_waiter })
+            Ok(Recorder { waiter: to_waiter, waiter_pid })
         }
         recorder => {
             drop(to_waiter);
@@ -62,7 +66,14 @@ fn adopt_orphans() {
 impl Recorder {
     /// Call it while the process has a single thread. `command` must not be empty.
     pub fn launch(self, command: &[OsString], session: &Session, agent: &Path) -> Result<Program, Error> {
-        let failed = |cause| Error::Launch { program: command[0].to_string_lossy().into_owned(), cause };
+        let failed = |cause: io::Error| {
+            let advice = match cause.kind() {
+                io::ErrorKind::NotFound => "its interpreter was not found; check its first line".to_owned(),
+                io::ErrorKind::PermissionDenied => "it is not executable; check its mode and its mount".to_owned(),
+                _ => cause.to_string(),
+            };
+            Error::Launch { program: command[0].to_string_lossy().into_owned(), cause: io::Error::other(advice) }
+        };
         let inherited = env::var_os("LD_PRELOAD").unwrap_or_default();
         let preloads: Vec<_> = other_preloads(inherited.as_bytes()).chain([agent.as_os_str().as_bytes()]).collect();
         let variable = session.publish()?;
@@ -89,18 +100,19 @@ impl Recorder {
         sys::set_soft_limit(libc::RLIMIT_NOFILE, sys::limit(libc::RLIMIT_NOFILE).rlim_max);
         // Without this thread the connection closes, and the waiter passes signals on by itself.
         let _ = thread::Builder::new().name("signals".into()).spawn(move || signals::relay(self.waiter, pid));
-        Ok(Program { pid })
+        Ok(Program { pid, waiter_pid: self.waiter_pid })
     }
 }
 
 impl Program {
     /// Reaps orphans until the program ends. Returns how, and the CPU time of it and the children that it waited for.
     pub(crate) fn wait(&self) -> io::Result<(Exit, u64)> {
+        let mut mirror = job::Mirror::new(self.waiter_pid);
         loop {
             // SAFETY: the kernel writes one `siginfo_t`, whose fields are those of `SIGCHLD`, and one `rusage`.
             let (pid, code, status, usage) = unsafe {
                 let mut usage: libc::rusage = std::mem::zeroed();
-                let (any, options) = (libc::P_ALL, libc::WEXITED | libc::WNOWAIT);
+                let (any, options) = (libc::P_ALL, libc::WEXITED | libc::WSTOPPED | libc::WCONTINUED | libc::WNOWAIT);
                 let peek = |info: *mut libc::siginfo_t| {
                     libc::syscall(libc::SYS_waitid, any, 0, info, options, &raw mut usage) as i32
                 };
@@ -110,7 +122,15 @@ impl Program {
                 };
                 (info.si_pid(), info.si_code, info.si_status(), usage)
             };
+            if [libc::CLD_STOPPED, libc::CLD_TRAPPED, libc::CLD_CONTINUED].contains(&code) {
+                // It may have changed again since, and what is taken here is the newest change.
+                if let Some(stop) = job::take_change(pid).filter(|_| pid as u32 == self.pid) {
+                    mirror.show(stop);
+                }
+                continue;
+            }
             if pid as u32 == self.pid {
+                mirror.show(None);
                 let cpu_us =
                     [usage.ru_utime, usage.ru_stime].iter().map(|t| t.tv_sec * 1_000_000 + t.tv_usec).sum::<i64>();
                 let exit = if code == libc::CLD_EXITED { Exit::Code(status) } else { Exit::Signal(status) };

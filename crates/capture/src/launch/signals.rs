@@ -7,26 +7,51 @@ use std::ffi::c_int;
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 use std::ptr;
+use std::time::{Duration, Instant};
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::sys;
 
-/// These stop and continue us along with the program, so that the shell's job control works.
-const JOB_CONTROL: [c_int; 4] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU, libc::SIGCONT];
+/// Service managers and batch systems signal each process of a job in turn, so the witness may get it a little later.
+const GRACE: Duration = Duration::from_millis(20);
+/// Two signals for the group that come this close may have merged at the witness, but not at the waiter.
+const BURST: Duration = Duration::from_millis(100);
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
 pub struct Received {
     pub signal: c_int,
-    sender: libc::pid_t,
+    pub sender: libc::pid_t,
+    code: i64,
+    /// What `sigqueue` sent along.
+    pub value: usize,
 }
 
 impl Received {
     /// The terminal signals the whole group.
     pub fn is_from_terminal(&self) -> bool {
-        self.sender == 0 && [libc::SIGINT, libc::SIGQUIT, libc::SIGWINCH].contains(&self.signal)
+        use libc::{SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
+        self.code == libc::SI_KERNEL.into()
+            && [SIGINT, SIGQUIT, SIGWINCH, SIGTSTP, SIGTTIN, SIGTTOU].contains(&self.signal)
+    }
+
+    /// The kernel's news of our children, or our own write to a recorder that is gone.
+    pub fn is_about_us(&self) -> bool {
+        (self.signal == libc::SIGCHLD && self.code > 0) || self.sender as u32 == std::process::id()
+    }
+
+    /// The program is not reaped before the waiter ends, so the pid is still its own.
+    pub fn pass_to(&self, program: u32) {
+        if self.code == libc::SI_QUEUE.into() {
+            queue(program, self.signal, self.value)
+        } else {
+            send(program, self.signal)
+        }
     }
 }
 
-fn set_of(signals: impl IntoIterator<Item = c_int>) -> libc::sigset_t {
+pub fn set_of(signals: impl IntoIterator<Item = c_int>) -> libc::sigset_t {
     // SAFETY: all zeros is an empty set, and `sigaddset` checks the number.
     unsafe {
         let mut set = std::mem::zeroed();
@@ -36,7 +61,7 @@ fn set_of(signals: impl IntoIterator<Item = c_int>) -> libc::sigset_t {
 }
 
 fn handled() -> libc::sigset_t {
-    set_of((1..=libc::SIGRTMAX()).filter(|signal| !JOB_CONTROL.contains(signal)))
+    set_of(1..=libc::SIGRTMAX())
 }
 
 pub fn take_over() {
@@ -47,45 +72,66 @@ pub fn take_over() {
     }
 }
 
-fn take(set: &libc::sigset_t, waits: bool) -> Option<Received> {
-    let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    let timeout = if waits { ptr::null() } else { &raw const at_once };
+fn take(set: &libc::sigset_t, patience: Option<Duration>) -> Option<Received> {
+    let timeout = patience.map(|time| libc::timespec { tv_sec: 0, tv_nsec: time.subsec_nanos().into() });
+    let timeout = timeout.as_ref().map_or(ptr::null(), ptr::from_ref);
     // SAFETY: it reads the set and the timeout, and writes one `siginfo_t`, of which only numbers are read.
     unsafe {
         let info = sys::filled(|info| libc::sigtimedwait(set, info, timeout)).ok()?;
-        Some(Received { signal: info.si_signo, sender: info.si_pid() })
+        let value = if info.si_code == libc::SI_QUEUE { info.si_value().sival_ptr as usize } else { 0 };
+        Some(Received { signal: info.si_signo, sender: info.si_pid(), code: info.si_code.into(), value })
     }
 }
 
 pub fn wait_for_any() -> Option<Received> {
-    take(&handled(), true)
+    take(&handled(), None)
 }
 
 /// What came before the program existed has not reached it.
 pub fn discard_pending() {
-    while take(&handled(), false).is_some() {}
+    while take(&handled(), Some(Duration::ZERO)).is_some() {}
+}
+
+pub fn discard(signal: c_int) {
+    take(&set_of([signal]), Some(Duration::ZERO));
 }
 
 pub fn send(pid: u32, signal: c_int) {
-    // SAFETY: it takes no pointers. The program is not reaped before the waiter ends, so the pid is still its own.
+    // SAFETY: it takes no pointers.
     unsafe { libc::kill(pid as i32, signal) };
+}
+
+pub fn queue(pid: u32, signal: c_int, value: usize) {
+    // SAFETY: the value is only passed on, never followed.
+    unsafe { libc::sigqueue(pid as i32, signal, libc::sigval { sival_ptr: value as _ }) };
 }
 
 /// For the waiter. False if the recorder is gone.
 pub fn ask_recorder(mut recorder: &UnixStream, received: Received) -> bool {
-    let message: [u8; 8] = zerocopy::transmute!([received.signal, received.sender]);
-    recorder.write_all(&message).is_ok()
+    recorder.write_all(received.as_bytes()).is_ok()
 }
 
 /// For the recorder: answers the waiter until that is gone.
 pub fn relay(mut waiter: UnixStream, program: u32) {
-    let mut message = [0u8; 8];
+    let mut message = [0u8; size_of::<Received>()];
+    let mut last_witnessed: Option<(Received, Instant)> = None;
+    let mut last_passed: Option<Instant> = None;
     while waiter.read_exact(&mut message).is_ok() {
-        let [signal, sender]: [c_int; 2] = zerocopy::transmute!(message);
-        let witnessed = take(&set_of([signal]), false) == Some(Received { signal, sender });
+        let received: Received = zerocopy::transmute!(message);
+        // A stream of signals must not pile up behind the wait for a witness.
+        let patience = if last_passed.is_some_and(|time| time.elapsed() < GRACE) { Duration::ZERO } else { GRACE };
+        let mut witnessed = std::iter::from_fn(|| take(&set_of([received.signal]), Some(patience)));
+        let has_arrived = if witnessed.any(|seen| seen == received) {
+            last_witnessed = Some((received, Instant::now()));
+            true
+        } else {
+            let merges = received.signal < libc::SIGRTMIN();
+            merges && last_witnessed.is_some_and(|(seen, time)| seen == received && time.elapsed() < BURST)
+        };
         // SAFETY: they take no pointers.
-        if !witnessed || unsafe { libc::getpgid(program as i32) != libc::getpgid(0) } {
-            send(program, signal);
+        if !has_arrived || unsafe { libc::getpgid(program as i32) != libc::getpgid(0) } {
+            received.pass_to(program);
+            last_passed = Some(Instant::now());
         }
     }
 }
