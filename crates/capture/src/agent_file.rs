@@ -2,7 +2,7 @@
 //! in a private cache, under a name made from its contents.
 
 use std::ffi::CString;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, Metadata};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
@@ -14,7 +14,8 @@ use walk::session::AGENT_NAME;
 use crate::{Error, sys};
 
 const AGENT: &[u8] = include_bytes!(env!("AGENT"));
-const WRITABLE_BY_OTHERS: u32 = 0o022;
+const WRITABLE_BY_GROUP: u32 = 0o020;
+const WRITABLE_BY_ALL: u32 = 0o002;
 
 pub fn install() -> Result<PathBuf, Error> {
     let name = format!("{AGENT_NAME}{:016x}.so", walk::hash::bytes(0, AGENT));
@@ -39,10 +40,14 @@ fn folders() -> impl Iterator<Item = PathBuf> {
 }
 
 fn install_in(folder: &Path, name: &str) -> Option<PathBuf> {
+    // Looked at first too, so that root under `sudo` leaves nothing in the user's home.
+    is_out_of_others_reach(folder).then_some(())?;
     DirBuilder::new().recursive(true).mode(0o700).create(folder).ok()?;
     let metadata = fs::symlink_metadata(folder).ok()?;
-    let is_private = metadata.is_dir() && metadata.uid() == sys::user_id() && metadata.mode() & WRITABLE_BY_OTHERS == 0;
-    if !is_private || !allows_execution(folder) {
+    let is_private = metadata.is_dir()
+        && metadata.uid() == sys::user_id()
+        && metadata.mode() & (WRITABLE_BY_GROUP | WRITABLE_BY_ALL) == 0;
+    if !is_private || !is_out_of_others_reach(folder) || !allows_execution(folder) {
         return None;
     }
     let path = folder.join(name);
@@ -57,6 +62,20 @@ fn install_in(folder: &Path, name: &str) -> Option<PathBuf> {
         let _ = fs::remove_file(&draft);
     }
     written.ok().map(|()| path)
+}
+
+/// Whoever can rename a folder on the way can swap the agent for code of their own.
+fn is_out_of_others_reach(folder: &Path) -> bool {
+    // In a user namespace, root's files seem to be nobody's.
+    let trusted = [Some(0), Some(sys::user_id()), fs::metadata("/").ok().map(|root| root.uid())];
+    let is_safe = |step: Metadata| {
+        // A group with the owner's number is the owner's own.
+        let others = WRITABLE_BY_ALL | if step.gid() == step.uid() { 0 } else { WRITABLE_BY_GROUP };
+        let is_closed = step.is_symlink() || step.mode() & others == 0 || step.mode() & libc::S_ISVTX != 0;
+        is_closed && trusted.contains(&Some(step.uid()))
+    };
+    let resolved = folder.ancestors().find_map(|step| step.canonicalize().ok()).unwrap_or_default();
+    folder.ancestors().chain(resolved.ancestors()).filter_map(|step| step.symlink_metadata().ok()).all(is_safe)
 }
 
 fn allows_execution(folder: &Path) -> bool {

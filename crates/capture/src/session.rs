@@ -1,9 +1,10 @@
 //! The recorder's side of the [shared memory](walk::session).
 
 use std::ffi::CString;
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::fs::PermissionsExt;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -52,13 +53,17 @@ impl Session {
 
         let name = format!("coresample-{:x}", sys::now_ns());
         let c_name = CString::new(name.clone())?;
+        let flags = libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING;
         // SAFETY: it reads the name, and returns a new descriptor that nothing else owns.
         let file = unsafe {
-            File::from_raw_fd(sys::checked(
-                libc::syscall(libc::SYS_memfd_create, c_name.as_ptr(), libc::MFD_CLOEXEC) as i32
-            )?)
+            File::from_raw_fd(sys::checked(libc::syscall(libc::SYS_memfd_create, c_name.as_ptr(), flags) as i32)?)
         };
         file.set_len(Header::ring_offset(slot_count, ring_bytes))?;
+        let _ = file.set_permissions(Permissions::from_mode(0o600));
+        // A program that cut the file short would kill the recorder and every other profiled process with `SIGBUS`.
+        let seals = libc::F_SEAL_SHRINK | libc::F_SEAL_GROW | libc::F_SEAL_SEAL;
+        // SAFETY: it takes no pointers.
+        unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, seals) };
         let mapping = Box::leak(Box::new(MmapOptions::new().len(SHARED_BYTES as usize).map_raw(&file)?));
         // SAFETY: the mapping is large enough, aligned, zeroed and never removed, and `Shared` holds only atomics.
         let shared: &Shared = unsafe { &*mapping.as_ptr().cast() };

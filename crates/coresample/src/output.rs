@@ -1,9 +1,12 @@
 //! Where a run's recording goes, and what is shown of it at the end.
 
+mod place;
+mod spool;
+
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process;
 
@@ -16,8 +19,8 @@ use crate::destination::Destination;
 use crate::format::Format;
 use crate::input::Input;
 
-/// A recording holds source code.
-const PRIVATE: u32 = 0o600;
+use place::{PRIVATE, open_files};
+use spool::Spool;
 
 /// Until the program has started, nothing on disk is changed for good.
 pub struct Output {
@@ -27,6 +30,7 @@ pub struct Output {
     stream: Option<File>,
     export: Option<(Format, PathBuf)>,
     is_placeholder: bool,
+    spool: Spool,
 }
 
 impl Output {
@@ -38,13 +42,14 @@ impl Output {
         let default = PathBuf::from(format!("coresample-{}.{EXTENSION}", process::id()));
         let export = asked.as_ref().and_then(|path| Some((Format::from_path(path)?, path.clone())));
         let path = match &export {
-            Some((_, path)) => {
-                Destination::open(path).map(|_| path.with_file_name(default)).map_err(|e| cannot_write(path, e))?
-            }
+            Some((_, path)) => place::check(path)
+                .and_then(|()| Destination::open(path))
+                .map(|_| path.with_file_name(default))
+                .map_err(|e| cannot_write(path, e))?,
             None => asked.unwrap_or(default),
         };
         let (file, stream, is_placeholder) = open_files(&path).map_err(|error| cannot_write(&path, error))?;
-        Ok(Self { path, file, stream, export, is_placeholder })
+        Ok(Self { path, file, stream, export, is_placeholder, spool: Spool::default() })
     }
 
     /// Call it once the program has started. An older recording at the path is given up here.
@@ -53,7 +58,7 @@ impl Output {
         self.file.set_len(0)?;
         // Another user's file that we may write keeps the mode that they chose.
         let _ = self.file.set_permissions(Permissions::from_mode(PRIVATE));
-        Ok(Copies(&self.file, self.stream.as_ref()))
+        Ok(Copies { file: &self.file, spool: &mut self.spool, stream: self.stream.as_ref() })
     }
 
     pub fn complain(&self, error: &io::Error) {
@@ -65,7 +70,10 @@ impl Output {
     }
 
     /// Prints the summary, if there is a style for it, and makes the export.
-    pub fn present(&self, style: Option<Style>) -> Result<()> {
+    pub fn present(&mut self, style: Option<Style>) -> Result<()> {
+        if let Some(error) = self.spool.finish(&self.file) {
+            self.complain(&error);
+        }
         // The program may have moved or removed the file.
         let files = vec![format!("/proc/self/fd/{}", self.file.as_raw_fd()).into()];
         let input = Input { files, ..Input::default() };
@@ -97,35 +105,22 @@ impl Drop for Output {
     }
 }
 
-/// The file to read back, the stream that it stands in for, and whether the file is new.
-fn open_files(path: &Path) -> io::Result<(File, Option<File>, bool)> {
-    let mut options = File::options();
-    options.write(true).mode(PRIVATE);
-    if path.metadata().is_ok_and(|existing| !existing.is_file()) {
-        let stream = options.open(path)?;
-        return Ok((tempfile::tempfile()?, Some(stream), false));
-    }
-    match options.read(true).clone().create_new(true).open(path) {
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok((options.open(path)?, None, false)),
-        created => Ok((created?, None, true)),
-    }
-}
-
 /// The system's words, without Rust's "(os error 2)".
 fn describe(error: &io::Error) -> String {
     let text = error.to_string();
     text.split(" (os error").next().unwrap_or(&text).to_lowercase()
 }
 
-struct Copies<'a>(&'a File, Option<&'a File>);
+struct Copies<'a> {
+    file: &'a File,
+    spool: &'a mut Spool,
+    stream: Option<&'a File>,
+}
 
 impl Write for Copies<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        [Some(self.0), self.1]
-            .into_iter()
-            .flatten()
-            .try_for_each(|mut file| file.write_all(bytes))
-            .map(|()| bytes.len())
+        self.spool.append(self.file, bytes)?;
+        self.stream.map_or(Ok(()), |mut stream| stream.write_all(bytes)).map(|()| bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -9,34 +9,24 @@ use anyhow::{Context, Result, bail};
 use capture::launch;
 
 #[derive(clap::Args)]
-#[group(required = true, multiple = true)]
 pub struct Program {
-    /// Run a module, as `python -m` does. All that follows is the module's
-    #[arg(short = 'm', value_name = "MODULE", num_args = 1.., allow_hyphen_values = true)]
-    module: Vec<OsString>,
-
-    /// Run code, as `python -c` does. All that follows is the code's
-    #[arg(short = 'c', value_name = "CODE", num_args = 1.., allow_hyphen_values = true)]
-    code: Vec<OsString>,
-
-    /// A script or a command, and its arguments
-    #[arg(value_name = "PROGRAM", trailing_var_arg = true)]
+    /// A script, `-m MODULE`, `-c CODE` or a command. All that follows is the program's
+    // As options of their own, `-m` and `-c` would let ours be read after `-mMODULE`.
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true, allow_hyphen_values = true)]
     words: Vec<OsString>,
 }
 
 impl Program {
     pub fn command(self) -> Result<Vec<OsString>> {
-        let (option, words) = match (self.module, self.code) {
-            (module, _) if !module.is_empty() => (Some("-m"), [module, self.words].concat()),
-            (_, code) if !code.is_empty() => (Some("-c"), [code, self.words].concat()),
-            _ => (None, self.words),
-        };
+        let words = self.words;
         let first = Path::new(words.first().context("name a script or a command to run")?);
-        let command = if option.is_some() || is_script(first)? {
-            [python()?.into()].into_iter().chain(option.map(OsString::from)).chain(words).collect()
-        } else {
-            words
+        let is_for_python = match first.as_os_str().as_encoded_bytes() {
+            b"-m" | b"-c" if words.len() == 1 => bail!("{} needs a value, as it does for python", first.display()),
+            [b'-', b'm' | b'c', ..] => true,
+            [b'-', ..] => bail!("there is no option {}; `coresample run --help` lists them", first.display()),
+            _ => is_script(first)?,
         };
+        let command = if is_for_python { [python()?.into()].into_iter().chain(words).collect() } else { words };
 
         let name = Path::new(&command[0]).display();
         let Some(executable) = launch::find_program(&command[0]) else {

@@ -1,0 +1,113 @@
+//! Riding out a full disk. What cannot be written waits in memory until there is room again. If there never is, the
+//! file gets a proper end, with the time that did not fit as `[lost]`.
+
+use std::cell::Cell;
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, Write};
+use std::os::unix::fs::FileExt;
+
+use profile::recording::{Detail, Reader, Writer};
+use profile::{Activity, Frame, ProcessId, Profile, RunId, Sample, Stack, Thread, state};
+
+/// Hours of a busy program.
+const MAX_WAITING_BYTES: usize = 64 << 20;
+
+#[derive(Default)]
+pub struct Spool {
+    written: u64,
+    waiting: Vec<u8>,
+    /// The lengths at which the file can be cut, latest last. The writer hands over whole chunks.
+    cuts: Vec<u64>,
+}
+
+impl Spool {
+    pub fn append(&mut self, file: &File, chunk: &[u8]) -> io::Result<()> {
+        const CUTS_KEPT: usize = 64;
+        if self.waiting.is_empty() {
+            self.cuts.drain(..self.cuts.len().saturating_sub(CUTS_KEPT));
+            self.cuts.push(self.written);
+        }
+        self.waiting.extend(chunk);
+        self.write(file).or_else(|error| if self.waiting.len() < MAX_WAITING_BYTES { Ok(()) } else { Err(error) })
+    }
+
+    /// Why the file is not whole, unless `append` has said so.
+    pub fn finish(&mut self, file: &File) -> Option<io::Error> {
+        let error = self.write(file).err().filter(|_| self.waiting.len() < MAX_WAITING_BYTES)?;
+        // If this fails too, the file reads as one that is cut short.
+        let _ = self.write_ending(file);
+        Some(error)
+    }
+
+    fn write(&mut self, file: &File) -> io::Result<()> {
+        while !self.waiting.is_empty() {
+            let len = file.write_at(&self.waiting, self.written)?;
+            if len == 0 {
+                return Err(io::ErrorKind::WriteZero.into());
+            }
+            self.written += len as u64;
+            self.waiting.drain(..len);
+        }
+        Ok(())
+    }
+
+    /// Overwrites the last chunks, since their space is all that there is.
+    fn write_ending(&self, file: &File) -> Option<()> {
+        let whole = read(file, self.written, &self.waiting)?;
+        self.cuts.iter().rev().find_map(|&cut| {
+            let ending = ending(read(file, cut, &[])?, &whole)?;
+            let end = Some(cut + ending.len() as u64).filter(|&end| end <= self.written)?;
+            file.write_all_at(&ending, cut).and_then(|()| file.set_len(end)).ok()
+        })
+    }
+}
+
+fn read(mut file: &File, len: u64, rest: &[u8]) -> Option<Profile> {
+    file.rewind().ok()?;
+    let mut reader = Reader::new(Detail::Totals);
+    reader.add(BufReader::new(file.take(len)).chain(rest)).ok()?;
+    Some(reader.finish())
+}
+
+/// The chunk that closes a recording of which only `kept` is in the file.
+fn ending(mut kept: Profile, whole: &Profile) -> Option<Vec<u8>> {
+    let weight_ns = whole.total_ns().checked_sub(kept.total_ns())?;
+    // The writer appends only what it has not seen, so it is first shown what the file has.
+    let seen = Cell::new(0);
+    let mut writer = Writer::new(Measured { bytes: Vec::new(), len: &seen }).ok()?;
+    writer.append(&mut kept).ok()?;
+    let seen = seen.get();
+
+    let mut run = whole.runs.get(RunId(0))?.clone();
+    run.notes.push("The disk had no room for the end of the recording, whose time shows as [lost].".into());
+    let time_ns = run.ending.as_ref().map_or(0, |ending| ending.duration_ns);
+    kept.runs[RunId(0)] = run;
+    if kept.processes.is_empty() {
+        kept.processes.push(whole.processes.get(ProcessId(0))?.clone());
+    }
+    let tid = kept.processes[ProcessId(0)].pid;
+    let thread = kept.threads.push(Thread { process: ProcessId(0), tid, name: state::LOST.into() });
+    let function = kept.functions.push(state::function(state::LOST));
+    let frame = kept.frames.push(Frame::of(function));
+    let stack = kept.stacks.push(Stack { parent: None, frame });
+    kept.samples.push(Sample { time_ns, weight_ns, address: 0, thread, stack, count: 0, activity: Activity::Lost });
+    writer.append(&mut kept).ok()?;
+    Some(writer.into_inner().bytes.split_off(seen))
+}
+
+struct Measured<'a> {
+    bytes: Vec<u8>,
+    len: &'a Cell<usize>,
+}
+
+impl Write for Measured<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.bytes.extend(bytes);
+        self.len.set(self.bytes.len());
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
