@@ -50,6 +50,12 @@ def test_filters_apply(run):
     assert sum(int(row.split()[-1]) for row in rows) == 400_000
 
 
+@pytest.mark.parametrize("format", ["html", "firefox"])
+def test_source_that_a_filter_leaves_unused_is_not_shared(run, format):
+    assert b"c_line_3" in run("export", "--format", format).stdout
+    assert b"c_line_3" not in run("export", "--format", format, "--thread", "loader", check=True).stdout
+
+
 def fill_the_disk_early():
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
@@ -60,6 +66,14 @@ def test_a_failed_export_leaves_the_old_file(run, tmp_path, arguments, prepare):
     (tmp_path / "a.html").write_text("old")
     assert run("export", *arguments, "-o", "a.html", preexec_fn=prepare).returncode == 2
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a.html": "old"}
+
+
+def test_a_killed_export_leaves_nothing_behind(binary, tmp_path):
+    os.mkfifo(tmp_path / "slow.csprof")
+    with subprocess.Popen([binary, "export", "slow.csprof", "-o", "a.html"], cwd=tmp_path) as export:
+        with (tmp_path / "slow.csprof").open("wb"):
+            export.kill()
+    assert os.listdir(tmp_path) == ["slow.csprof"]
 
 
 def test_a_recording_is_never_overwritten(run, recording, tmp_path):
@@ -86,12 +100,13 @@ def test_a_closed_pipe_is_no_error(binary, recording):
 
 
 def test_a_slow_export_shows_progress_on_a_terminal(binary, recording, tmp_path):
+    recorded = recording("mixed").read_bytes()
     os.mkfifo(tmp_path / "slow.csprof")
     screen, terminal = pty.openpty()
     line = [binary, "export", "slow.csprof", "-o", "a.html"]
     with subprocess.Popen(line, cwd=tmp_path, stderr=terminal, env={"TERM": "xterm"}) as export:
         shown = subprocess.run(["timeout", "60", "head", "-c", "40"], stdin=screen, capture_output=True).stdout
-        (tmp_path / "slow.csprof").write_bytes(recording("mixed").read_bytes())
+        (tmp_path / "slow.csprof").write_bytes(recorded)
     os.close(screen)
     os.close(terminal)
     assert (b"Reading the recording" in shown, export.returncode) == (True, 0)

@@ -1,12 +1,11 @@
 //! Where an export goes. A file is replaced only once its successor is complete.
 
 use std::fs::{self, File, OpenOptions, Permissions};
-use std::io::{self, Read, Stdout, Write};
+use std::io::{self, Read, Seek, Stdout, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use profile::recording::MAGIC;
-use tempfile::NamedTempFile;
 
 /// As many as the kernel follows.
 const MAX_LINKS: usize = 40;
@@ -16,54 +15,55 @@ pub enum Destination {
     /// A device or a pipe, which cannot be replaced.
     Stream(File),
     File {
-        draft: NamedTempFile,
+        /// It has no name, so an export that is killed leaves nothing behind.
+        draft: File,
         path: PathBuf,
     },
 }
 
 impl Destination {
     pub fn open(path: &Path) -> io::Result<Self> {
-        let existing = match OpenOptions::new().append(true).open(path) {
-            Ok(file) => Some(file),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-            Err(error) => return Err(error),
-        };
-        let metadata = existing.as_ref().map(File::metadata).transpose()?;
         // `/dev/stdout` leads to a regular file when it is redirected, but the shell holds that one open.
         let is_descriptor = path.starts_with("/dev/fd") || path.parent() == Some(Path::new("/dev"));
-        if let Some(stream) = existing.filter(|_| is_descriptor || metadata.as_ref().is_some_and(|it| !it.is_file())) {
-            return Ok(Self::Stream(stream));
+        match OpenOptions::new().append(true).open(path) {
+            Ok(file) if is_descriptor || !file.metadata()?.is_file() => return Ok(Self::Stream(file)),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            _ => {}
         }
         if is_recording(path) {
             return Err(io::Error::other("it is a recording; give -o another name"));
         }
 
         let path = follow_links(path);
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        fs::metadata(folder)?;
-        let mut builder = tempfile::Builder::new();
-        let draft = builder.prefix(".coresample-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
-        if let Some(metadata) = metadata {
-            draft.as_file().set_permissions(metadata.permissions())?;
-        }
-        Ok(Self::File { draft, path })
+        fs::metadata(folder_of(&path))?;
+        Ok(Self::File { draft: tempfile::tempfile_in(folder_of(&path))?, path })
     }
 
     pub fn writer(&mut self) -> &mut dyn Write {
         match self {
             Self::Stdout(stdout) => stdout,
-            Self::Stream(file) => file,
-            Self::File { draft, .. } => draft.as_file_mut(),
+            Self::Stream(file) | Self::File { draft: file, .. } => file,
         }
     }
 
     /// Without this, a file stays as it was.
     pub fn commit(self) -> io::Result<()> {
-        if let Self::File { draft, path } = self {
-            draft.persist(path)?;
+        let Self::File { mut draft, path } = self else { return Ok(()) };
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(".coresample-").permissions(Permissions::from_mode(0o666));
+        let mut successor = builder.tempfile_in(folder_of(&path))?;
+        if let Ok(existing) = fs::metadata(&path) {
+            successor.as_file().set_permissions(existing.permissions())?;
         }
+        draft.rewind()?;
+        io::copy(&mut draft, successor.as_file_mut())?;
+        successor.persist(path)?;
         Ok(())
     }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 fn is_recording(path: &Path) -> bool {

@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use profile::{Activity, Frame, FrameFlags, Id, Layer, Profile, Sample, ThreadId};
+use profile::{Activity, Frame, FrameFlags, FrameId, Id, Layer, Profile, Sample, ThreadId};
+use rustc_hash::FxHashSet;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -89,7 +90,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
             "frameTable": frames(profile),
             "funcTable": functions(profile, &mut strings),
             "resourceTable": resources(profile, &mut strings),
-            "sources": sources(profile, &mut strings),
+            "sources": sources(profile, &tree, &mut strings),
             "nativeSymbols": {"libIndex": [], "address": [], "name": [], "functionSize": [], "length": 0},
             "sourceLocationTable": {"source": [], "line": [], "column": [], "length": 0},
         }),
@@ -234,11 +235,16 @@ fn libraries(profile: &Profile) -> Vec<Value> {
     })
 }
 
-fn sources(profile: &Profile, strings: &mut Strings) -> Value {
+/// The text of files that a filter left unused stays out.
+fn sources(profile: &Profile, tree: &Preorder<FrameId>, strings: &mut Strings) -> Value {
+    let mut contents = profile.files.map(|_| None);
+    for file in tree.nodes.iter().filter_map(|node| profile.function_of(node.key).file).collect::<FxHashSet<_>>() {
+        contents[file] = source::lines(&profile.files[file]).ok().map(|lines| lines.join("\n"));
+    }
     let files = profile.files.rows();
     json!({
         "filename": column(files, |file| strings.index(&file.path)),
-        "content": column(files, |file| source::lines(file).ok().map(|lines| lines.join("\n"))),
+        "content": contents.rows(),
         "id": nulls(files),
         "startLine": column(files, |_| 1),
         "startColumn": column(files, |_| 1),
