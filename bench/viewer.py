@@ -68,13 +68,26 @@ def open_page(browser: Browser, path: Path) -> tuple[Page, float]:
     return page, page.evaluate(AFTER_PAINT)
 
 
+def cpu_ms(page: Page) -> float:
+    """The CPU time of the page's process so far. Unlike a delay, it hardly grows on a busy machine."""
+    session = page.context.new_cdp_session(page)
+    session.send("Performance.enable")
+    metrics = {metric["name"]: metric["value"] for metric in session.send("Performance.getMetrics")["metrics"]}
+    session.detach()
+    return 1000 * float(metrics["ProcessTime"])
+
+
+def report(name: str, delays: list[float], cpu: float) -> None:
+    print(f"{name:<24} median {statistics.median(delays):4.0f} ms, worst {max(delays):4.0f} ms, CPU {cpu:4.0f} ms")
+
+
 def measure(page: Page, name: str, step: Callable[[int], object]) -> None:
     page.evaluate("delays.length = 0")
+    before = cpu_ms(page)
     for number in range(STEPS):
         step(number)
         page.evaluate(AFTER_PAINT)
-    delays = page.evaluate("delays")
-    print(f"{name:<24} median {statistics.median(delays):4.0f} ms, worst {max(delays):4.0f} ms")
+    report(name, page.evaluate("delays"), (cpu_ms(page) - before) / STEPS)
 
 
 def measure_interactions(page: Page) -> None:
@@ -113,14 +126,16 @@ def main() -> None:
 
         offline = ["--host-resolver-rules=MAP * ~NOTFOUND"]
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=offline)
-        delays = []
+        delays, cpu = [], []
         for _ in range(5):
             page, delay = open_page(browser, path)
             delays.append(delay)
+            cpu.append(cpu_ms(page))
             page.close()
-        print(f"{'open':<24} median {statistics.median(delays):4.0f} ms, worst {max(delays):4.0f} ms")
+        report("open", delays, statistics.median(cpu))
         page, _ = open_page(browser, path)
-        print(*(note for note in page.locator("#note-list li").all_text_contents() if "thinned" in note), sep="\n")
+        for note in page.locator("#note-list li", has_text="thinned").all_text_contents():
+            print(note)
         measure_interactions(page)
 
 

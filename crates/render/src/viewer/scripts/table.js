@@ -32,7 +32,7 @@ export function setUpTable() {
   }
   watch(["costs", "matches"], listFunctions);
   watch(["chosen"], () => {
-    if (chosenRow() >= 0) tableList.reveal(chosenRow());
+    if (chosenRow() >= 0 && byId("table").matches(":focus-within")) tableList.reveal(chosenRow());
     markChosenRow();
   });
   const move = (rows) => () => {
