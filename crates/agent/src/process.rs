@@ -69,6 +69,9 @@ pub fn channel() -> Option<&'static Channel> {
     current()?.channel.as_ref()
 }
 
+/// Never inlined, or every hook would need its large frame, which a small thread stack has no room for.
+#[cold]
+#[inline(never)]
 fn start() -> Option<()> {
     // SAFETY: `getenv` returns null or a C string, which is copied at once.
     let session = unsafe { libc::getenv(session::VARIABLE.as_ptr()).as_ref().map(|value| CStr::from_ptr(value)) }?;

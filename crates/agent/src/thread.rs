@@ -73,13 +73,22 @@ impl Thread {
         Self::all().find(|thread| thread.id.load(Acquire) == id)
     }
 
-    /// Stops both clocks of the calling thread for good. Our signal must be really blocked.
-    pub fn retire(&self) {
-        if !self.is_retired.replace(true) {
+    /// Stops both clocks of the calling thread, and tells whether they ran. Our signal must be really blocked.
+    pub fn retire(&self) -> bool {
+        let was_sampled = !self.is_retired.replace(true);
+        if was_sampled {
             self.stop_sampling();
             // The perf event is the recorder's to close.
             process::channel().iter().for_each(|channel| channel.await_recorder());
         }
+        was_sampled
+    }
+
+    /// Takes back a [`Self::retire`]. Our signal must be really blocked.
+    pub fn resume(&self) {
+        self.is_retired.set(false);
+        // SAFETY: our signal is blocked.
+        self.start_sampling(unsafe { &*self.sampler.get() }.stack_top());
     }
 
     pub fn signal_stack(&self) -> libc::stack_t {
@@ -140,7 +149,7 @@ impl Thread {
         sys::change_mask(libc::SIG_SETMASK, mask);
     }
 
-    /// Every signal must be blocked.
+    /// Our signal must be blocked.
     fn start_sampling(&self, stack_top: u64) {
         let tid = sys::tid();
         self.tid.store(tid, Release);

@@ -37,12 +37,10 @@ unsafe fn start(executable: Executable, given: Strings, call: impl FnOnce(String
 /// # Safety
 /// As for [`start`].
 unsafe fn replace(executable: Executable, given: Strings, exec: impl FnOnce(Strings) -> c_int) -> c_int {
-    let call = |new| {
-        signals::before_exec();
-        exec(new)
-    };
+    let can_load = executable.can_load_agent();
+    let call = |new| with_programs_view(|| signals::around_exec(can_load != Some(false), || exec(new)));
     // SAFETY: the caller vouches for it.
-    unsafe { start(executable, given, call) }
+    unsafe { environment::with_agent(|| can_load, given, call) }
 }
 
 #[unsafe(no_mangle)]
