@@ -4,6 +4,7 @@
 
 pub mod agent_file;
 mod collect;
+pub mod disk;
 pub mod launch;
 pub mod machine;
 mod mapped;

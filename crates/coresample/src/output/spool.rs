@@ -11,6 +11,8 @@ use profile::{Activity, Frame, ProcessId, Profile, RunId, Sample, Stack, Thread,
 
 /// Hours of a busy program.
 const MAX_WAITING_BYTES: usize = 64 << 20;
+/// Room for the ending, kept ahead of what is written.
+const SPARE_BYTES: u64 = 16 << 10;
 
 #[derive(Default)]
 pub struct Spool {
@@ -28,12 +30,18 @@ impl Spool {
             self.cuts.push(self.written);
         }
         self.waiting.extend(chunk);
+        capture::disk::reserve_space(file, self.written, self.waiting.len() as u64 + SPARE_BYTES);
         self.write(file).or_else(|error| if self.waiting.len() < MAX_WAITING_BYTES { Ok(()) } else { Err(error) })
     }
 
     /// Why the file is not whole, unless `append` has said so.
     pub fn finish(&mut self, file: &File) -> Option<io::Error> {
-        let error = self.write(file).err().filter(|_| self.waiting.len() < MAX_WAITING_BYTES)?;
+        let Err(error) = self.write(file) else {
+            // This gives the spare room back.
+            let _ = file.set_len(self.written);
+            return None;
+        };
+        (self.waiting.len() < MAX_WAITING_BYTES).then_some(())?;
         // If this fails too, the file reads as one that is cut short.
         let _ = self.write_ending(file);
         Some(error)
