@@ -14,6 +14,7 @@ mod arch;
 mod exec;
 mod guard;
 mod libc_next;
+mod numba;
 mod process;
 mod sampler;
 mod signals;

@@ -13,7 +13,7 @@ mod process_memory;
 mod session;
 mod sys;
 
-pub use collect::{Collector, Event, FindRuntime, Outcome, Started};
+pub use collect::{Collector, Event, Inspectors, Outcome, Started};
 pub use mapped::map_file;
 pub use process_memory::ProcessMemory;
 pub use session::Session;

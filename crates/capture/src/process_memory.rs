@@ -1,9 +1,12 @@
 //! Another process's memory, through `/proc`. Unlike `process_vm_readv`, containers allow that.
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
+use rustc_hash::FxHashMap;
 use walk::Memory;
+use walk::arch::PAGE;
 
 /// It holds no descriptor, since reads are rare and processes many.
 #[derive(Clone, Copy)]
@@ -29,6 +32,11 @@ impl ProcessMemory {
         bytes
     }
 
+    /// For many small reads of memory that holds still.
+    pub fn snapshot(&self) -> Option<impl Memory + use<>> {
+        Some(Snapshot { file: self.open()?, pages: RefCell::default() })
+    }
+
     fn open(&self) -> Option<File> {
         File::open(format!("/proc/{}/mem", self.pid)).ok()
     }
@@ -37,5 +45,27 @@ impl ProcessMemory {
 impl Memory for ProcessMemory {
     fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
         self.open()?.read_exact_at(buffer, address).ok()
+    }
+}
+
+struct Snapshot {
+    file: File,
+    pages: RefCell<FxHashMap<u64, Option<Vec<u8>>>>,
+}
+
+impl Memory for Snapshot {
+    fn read(&self, mut address: u64, mut buffer: &mut [u8]) -> Option<()> {
+        let mut pages = self.pages.borrow_mut();
+        while !buffer.is_empty() {
+            let page = pages.entry(address / PAGE).or_insert_with(|| {
+                let mut page = vec![0; PAGE as usize];
+                self.file.read_exact_at(&mut page, address / PAGE * PAGE).ok().map(|()| page)
+            });
+            let rest = &page.as_ref()?[(address % PAGE) as usize..];
+            let piece = buffer.split_off_mut(..rest.len().min(buffer.len()))?;
+            piece.copy_from_slice(&rest[..piece.len()]);
+            address = address.checked_add(piece.len() as u64)?;
+        }
+        Some(())
     }
 }

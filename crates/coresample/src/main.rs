@@ -8,6 +8,7 @@ mod filters;
 mod format;
 mod input;
 mod output;
+mod perf_map;
 mod program;
 mod progress;
 mod recorder;

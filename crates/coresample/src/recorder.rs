@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use anyhow::Result;
 use capture::launch::Program;
 use capture::machine::{self, Interference};
-use capture::{Collector, Event, Outcome, Session, now_ns};
+use capture::{Collector, Event, Inspectors, Outcome, Session, now_ns};
 use profile::recording::Writer;
 use profile::{Clock, Ending, Engine, Run};
 use stacks::source_paths::SourcePaths;
@@ -14,6 +14,7 @@ use stacks::{Assembler, NewProcess, Options};
 use walk::record::Record;
 
 use crate::output::Output;
+use crate::perf_map;
 
 /// A recorder that is killed loses at most about this much.
 const WRITE_EVERY: Duration = Duration::from_millis(500);
@@ -24,6 +25,7 @@ pub struct Plan {
     start_ns: u64,
     keep_source: bool,
     pub source_paths: SourcePaths,
+    pub perf_map: bool,
 }
 
 impl Plan {
@@ -45,23 +47,29 @@ impl Plan {
             notes,
             ..Run::default()
         };
-        Self { run, start_ns: now_ns(), keep_source, source_paths: SourcePaths::default() }
+        Self { run, start_ns: now_ns(), keep_source, source_paths: SourcePaths::default(), perf_map: false }
     }
 }
 
 /// Returns when the program has ended, also if the file could not be written.
 pub fn record(plan: Plan, session: Session, program: Program, output: &mut Output) -> Result<()> {
-    let collector = Collector::start(session, program, plan.run.engine, stacks::cpython::find_runtime)?;
+    let inspectors = Inspectors { find_runtime: stacks::cpython::find_runtime, find_jit_list: stacks::jit::find_list };
+    let collector = Collector::start(session, program, plan.run.engine, inspectors)?;
     let interference = Interference::now();
     let run = Run { machine: machine::describe(), ..plan.run };
-    let options =
-        Options { keep_source: plan.keep_source, source_paths: plan.source_paths, map_file: capture::map_file };
+    let options = Options {
+        keep_source: plan.keep_source,
+        source_paths: plan.source_paths,
+        map_file: capture::map_file,
+        list_generated: plan.perf_map,
+    };
     let mut assembler = Assembler::new(run, plan.start_ns, options);
 
     let writer = output.begin().and_then(Writer::new).and_then(|mut writer| {
         let mut written_ns = 0;
         while let Some(events) = collector.receive(WRITE_EVERY) {
             events.into_iter().for_each(|(key, event)| feed(&mut assembler, key, event));
+            perf_map::append(&mut assembler);
             if now_ns() - written_ns >= WRITE_EVERY.as_nanos() as u64 {
                 writer.append(assembler.profile())?;
                 written_ns = now_ns();
@@ -93,6 +101,7 @@ fn feed(assembler: &mut Assembler, key: u32, event: Event) {
                 .start_process(key, NewProcess { pid, parent_pid, time_ns, executable, command, directory, memory });
         }
         Event::Loaded { header, path, bytes } => assembler.load_module(key, &header, &path, bytes),
+        Event::JitObject(image) => assembler.add_jit_object(key, image),
         Event::Record { kind, bytes } => Record::parse(kind, &bytes).iter().for_each(|r| assembler.add_record(key, r)),
         Event::Lost { time_ns, weight_ns } => assembler.add_lost(Some(key), time_ns, weight_ns),
         Event::Ended => assembler.end_process(key),

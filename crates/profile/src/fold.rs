@@ -21,6 +21,8 @@ enum Role {
     Glue,
     /// What runs `main` or a thread. It says nothing once Python frames follow.
     Startup,
+    /// A compiler's frames are its own affair. Only states show below it.
+    Compiler,
 }
 
 /// A stack under both readings of its pending plumbing.
@@ -31,6 +33,7 @@ struct Folded {
     /// The same, with the interpreter's frames since then.
     working: Option<StackId>,
     only_startup: bool,
+    compiling: bool,
 }
 
 pub fn fold_plumbing(mut profile: Profile) -> Profile {
@@ -41,8 +44,12 @@ pub fn fold_plumbing(mut profile: Profile) -> Profile {
     let mut folded: Table<StackId, Folded> = Table::default();
     for (_, &Stack { parent, frame }) in profile.stacks.iter() {
         let above = parent.map_or(Folded { only_startup: true, ..Folded::default() }, |parent| folded[parent]);
-        let settle = |stack| Folded { settled: Some(stack), working: Some(stack), only_startup: false };
+        let settle =
+            |stack| Folded { settled: Some(stack), working: Some(stack), only_startup: false, compiling: false };
         folded.push(match roles[frame] {
+            _ if above.compiling && !profile.function_of(frame).is_state() => above,
+            _ if above.compiling => Folded { compiling: true, ..settle(child(above.settled, frame)) },
+            Role::Compiler => Folded { compiling: true, ..settle(child(above.settled, frame)) },
             Role::Python if above.only_startup => settle(child(None, frame)),
             Role::Python | Role::Code => settle(child(above.settled, frame)),
             Role::Startup if above.only_startup => Folded { only_startup: true, ..settle(child(above.working, frame)) },
@@ -60,7 +67,7 @@ pub fn fold_plumbing(mut profile: Profile) -> Profile {
                 upwards.find(|&stack| roles[profile.stacks[stack].frame] != Role::Accessor).unwrap_or(sample.stack);
             let frame = profile.stacks[leaf].frame;
             match folded[leaf].working {
-                Some(stack) if roles[frame] != Role::Glue => stack,
+                Some(stack) if roles[frame] != Role::Glue || folded[leaf].compiling => stack,
                 above => child(above, frame),
             }
         });
@@ -77,6 +84,7 @@ fn role(profile: &Profile, frame: &Frame) -> Role {
     let in_header = frame.file.is_some_and(|file| profile.files[file].path.contains("Include/"));
     match function.layer {
         _ if function.flags.contains(FunctionFlags::GLUE) => Role::Glue,
+        _ if function.is_state() && function.name == state::JIT_COMPILE => Role::Compiler,
         Layer::Python | Layer::PyPyJit => Role::Python,
         Layer::Interpreter if in_header && frame.flags.contains(FrameFlags::INLINED) => Role::Accessor,
         Layer::Interpreter => Role::Interpreter,

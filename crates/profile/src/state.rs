@@ -3,6 +3,11 @@
 use crate::{Function, FunctionFlags, Layer};
 
 pub const KERNEL: &str = "[kernel]";
+pub const GC: &str = "[gc]";
+/// Default views show only states below it.
+pub const JIT_COMPILE: &str = "[jit compile]";
+/// A thread of a pool uses the CPU only to wait for the others.
+pub const SPIN_WAIT: &str = "[spin wait]";
 /// Frames are missing here. The next frame is a state that says why.
 pub const UNWIND_FAILED: &str = "[unwind failed]";
 /// The middle of a very deep stack was left out here.

@@ -1,24 +1,41 @@
 //! The code that one process has loaded. Addresses here are the ones at run time.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
 
+use profile::FrameId;
+use rustc_hash::FxHashMap;
 use walk::Memory;
 use walk::arch::{LOADER, PAGE};
 
 use crate::arch;
 use crate::binary::{Binary, Memo};
+use crate::catalog::Catalog;
+use crate::jit::Naming;
 use crate::native::NativeModule;
 use crate::unwind::Rule;
 
+const MAX_GENERATED_PAGES: usize = 1024;
+
+#[derive(Clone)]
 pub struct Region {
     pub extent: Range<u64>,
     pub bias: u64,
     pub module: Rc<NativeModule>,
+    /// For code that a JIT compiler has registered.
+    pub naming: Option<Rc<Naming>>,
 }
 
 impl Region {
+    /// The function at an address that the file states, then the callees inlined there. Never empty.
+    pub fn frames(&self, catalog: &mut Catalog, address: u64) -> Rc<[FrameId]> {
+        match &self.naming {
+            Some(naming) => naming.frames(catalog, &self.module, address),
+            None => self.module.frames(catalog, address),
+        }
+    }
+
     /// The address that the file states.
     pub fn stated(&self, address: u64) -> u64 {
         address.wrapping_sub(self.bias)
@@ -33,12 +50,21 @@ pub struct AddressSpace {
     memory: Box<dyn Memory>,
     generated_rules: Memo<Option<Rc<Rule>>>,
     generated_returns: Memo<bool>,
+    /// Each serves the last samples of a process that has ended.
+    generated_pages: RefCell<FxHashMap<u64, Rc<[u8]>>>,
 }
 
 impl AddressSpace {
     pub fn new(memory: Box<dyn Memory>) -> Self {
-        let (generated_rules, generated_returns) = Default::default();
-        Self { regions: Vec::new(), last_found: Cell::new(0), memory, generated_rules, generated_returns }
+        let (generated_rules, generated_returns, generated_pages) = Default::default();
+        Self {
+            regions: Vec::new(),
+            last_found: Cell::new(0),
+            memory,
+            generated_rules,
+            generated_returns,
+            generated_pages,
+        }
     }
 
     pub fn add(&mut self, region: Region) {
@@ -74,14 +100,18 @@ impl AddressSpace {
 
     pub fn analysed_rule(&self, pc: u64) -> Option<Rc<Rule>> {
         let analyse = || arch::rule_from_code(pc, |address| self.generated_code(address), |_| false).map(Rc::new);
-        self.in_binary(pc, Binary::analysed_rule).unwrap_or_else(|| self.generated_rules.get(pc, analyse))
+        let Some(region) = self.find(pc) else { return self.generated_rules.get(pc, analyse) };
+        // A JIT compiler may register an object without its code.
+        let from_file = region.module.binary.analysed_rule(region.stated(pc));
+        from_file.or_else(|| region.naming.as_ref().and_then(|_| self.generated_rules.get(pc, analyse)))
     }
 
     pub fn is_return_address(&self, pc: u64) -> bool {
         self.in_binary(pc, Binary::is_return_address).unwrap_or_else(|| {
             self.generated_returns.get(pc, || {
-                let mut code = [0; arch::CALL_BYTES];
-                self.memory.read(pc.wrapping_sub(code.len() as u64), &mut code).is_some() && arch::ends_with_call(&code)
+                let code =
+                    |len: usize| self.generated_code(pc.checked_sub(len as u64)?)?.get(..len).map(arch::ends_with_call);
+                code(arch::CALL_BYTES).or_else(|| code((pc % PAGE).min(arch::CALL_BYTES as u64) as usize)) == Some(true)
             })
         })
     }
@@ -99,10 +129,23 @@ impl AddressSpace {
         self.in_binary(address, is_entry) == Some(true)
     }
 
+    /// To the end of the next page, if that can be read.
     fn generated_code(&self, address: u64) -> Option<Vec<u8>> {
-        [2, 1].into_iter().find_map(|pages| {
-            let mut code = vec![0; (pages * PAGE - address % PAGE) as usize];
-            self.memory.read(address, &mut code).map(|()| code)
-        })
+        let first = self.generated_page(address / PAGE)?;
+        Some(
+            [&first[(address % PAGE) as usize..], &self.generated_page(address / PAGE + 1).unwrap_or_default()]
+                .concat(),
+        )
+    }
+
+    fn generated_page(&self, number: u64) -> Option<Rc<[u8]>> {
+        let (mut pages, mut page) = (self.generated_pages.borrow_mut(), vec![0; PAGE as usize]);
+        if self.memory.read(number.checked_mul(PAGE)?, &mut page).is_some() {
+            if pages.len() >= MAX_GENERATED_PAGES {
+                pages.clear();
+            }
+            pages.insert(number, page.into());
+        }
+        pages.get(&number).cloned()
     }
 }

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::{Duration, UNIX_EPOCH};
 
 use profile::{Activity, ProcessId, Profile, Run, Sample, StackId, ThreadId, state};
 use rustc_hash::FxHashMap;
@@ -13,6 +14,7 @@ use crate::address_space::{AddressSpace, Region};
 use crate::binary::Binary;
 use crate::catalog::{Catalog, Options, RUN};
 use crate::hot_code::HotCode;
+use crate::jit::{self, Listings, MapEntry};
 use crate::native::NativeModule;
 use crate::process::{Process, Scratch};
 use crate::sources::{self, path_text};
@@ -41,6 +43,8 @@ pub struct Assembler {
     /// The thread of each process that carries its lost time.
     lost_threads: FxHashMap<ProcessId, ThreadId>,
     modules: FxHashMap<(PathBuf, *const u8), Rc<NativeModule>>,
+    jit_objects: jit::Objects,
+    map_entries: Vec<MapEntry>,
     hot_code: HotCode,
     scratch: Scratch,
 }
@@ -49,8 +53,21 @@ impl Assembler {
     pub fn new(run: Run, start_ns: u64, options: Options) -> Self {
         let mut catalog = Catalog::new(options);
         catalog.builder.profile.runs.push(run);
-        let (processes, newest_by_pid, lost_threads, modules, hot_code, scratch) = Default::default();
-        Self { catalog, start_ns, total_ns: 0, processes, newest_by_pid, lost_threads, modules, hot_code, scratch }
+        let (processes, newest_by_pid, lost_threads, modules, jit_objects, map_entries, hot_code, scratch) =
+            Default::default();
+        Self {
+            catalog,
+            start_ns,
+            total_ns: 0,
+            processes,
+            newest_by_pid,
+            lost_threads,
+            modules,
+            jit_objects,
+            map_entries,
+            hot_code,
+            scratch,
+        }
     }
 
     /// Its samples may be taken out at any time.
@@ -72,13 +89,16 @@ impl Assembler {
             rank: None,
             started_ns: new.time_ns.saturating_sub(self.start_ns),
         };
+        let started = UNIX_EPOCH + Duration::from_nanos(self.run().started_unix_ns.saturating_add(row.started_ns));
         let id = self.profile().processes.push(row);
         self.newest_by_pid.insert(new.pid, id);
         let directory = new.directory.unwrap_or_else(|| self.run().directory.clone().into());
-        self.processes.insert(key, Process::new(id, directory, AddressSpace::new(new.memory)));
+        self.processes
+            .insert(key, Process::new(id, directory, AddressSpace::new(new.memory), Listings::new(new.pid, started)));
     }
 
     pub fn end_process(&mut self, key: u32) {
+        self.release_held(key, u64::MAX);
         self.processes.remove(&key);
     }
 
@@ -87,13 +107,37 @@ impl Assembler {
         let (bytes, map_file) = (bytes.unwrap_or_default(), self.catalog.options.map_file);
         let read = || Rc::new(NativeModule::new(Binary::new(path, bytes, map_file)));
         let module = self.modules.entry((path.to_owned(), bytes.as_ptr())).or_insert_with(read).clone();
-        process.load(&mut self.catalog, Region { extent: header.start..header.end, bias: header.bias, module });
+        process.load(
+            &mut self.catalog,
+            Region { extent: header.start..header.end, bias: header.bias, module, naming: None },
+        );
+    }
+
+    /// Adds an object file that a JIT compiler has registered.
+    pub fn add_jit_object(&mut self, key: u32, image: Vec<u8>) {
+        let Some(process) = self.processes.get_mut(&key) else { return };
+        let pid = self.catalog.builder.profile.processes[process.id].pid;
+        for region in self.jit_objects.regions(&self.catalog, image, process.numba.is_some()) {
+            if self.catalog.options.list_generated {
+                self.map_entries.extend(jit::map_entries(pid, region));
+            }
+            process.space.add(region.clone());
+        }
+    }
+
+    /// The generated functions that have appeared since the last call.
+    pub fn take_map_entries(&mut self) -> Vec<MapEntry> {
+        std::mem::take(&mut self.map_entries)
     }
 
     pub fn add_record(&mut self, key: u32, record: &Record) {
         let Some(process) = self.processes.get_mut(&key) else { return };
         match *record {
-            Record::ThreadStart { tid } | Record::ThreadEnd { tid } => _ = process.threads.remove(&tid),
+            Record::ThreadStart { tid } | Record::ThreadEnd { tid } => {
+                process.threads.remove(&tid);
+                process.regions.iter_mut().for_each(|regions| regions.end_thread(tid));
+            }
+            Record::Note(sentence) => self.catalog.note(sources::text(sentence)),
             Record::ThreadName { tid, name } => {
                 let thread = process.threads.entry(tid).or_default();
                 thread.name = sources::text(name);
@@ -104,7 +148,7 @@ impl Assembler {
             Record::Unload { start } => process.space.remove(start),
             Record::Code(ref code) => process.add_code(&mut self.catalog, code),
             Record::Sample(ref sample) => self.add_sample(key, sample),
-            Record::Process { .. } | Record::Load { .. } => {}
+            Record::Process { .. } | Record::Load { .. } | Record::ThreadPlace(_) => {}
         }
     }
 
@@ -128,7 +172,13 @@ impl Assembler {
         let Some(process) = self.processes.get_mut(&key) else { return };
         let SampleHeader { time_ns, user_ns, kernel_ns, tid, flags, .. } = raw.header;
         let resolved = process.resolve(&mut self.catalog, &mut self.scratch, raw);
-        let (Some(stack), Some(state)) = (resolved.stack, process.threads.get_mut(&tid)) else { return };
+        let (Some(mut stack), Some(state)) = (resolved.stack, process.threads.get_mut(&tid)) else { return };
+        if let Some(regions) = &mut process.regions {
+            stack = regions.observe(&mut self.catalog.builder, tid, time_ns, stack);
+        }
+        if user_ns == 0 && kernel_ns == 0 {
+            return;
+        }
         let row = || profile::Thread { process: process.id, tid, name: state.name.clone() };
         let thread = state.id.unwrap_or_else(|| self.catalog.builder.profile.threads.push(row()));
         state.id = Some(thread);
@@ -136,13 +186,29 @@ impl Assembler {
         let sample =
             Sample { time_ns, weight_ns: user_ns, address: 0, thread, stack, count: 1, activity: Activity::User };
         if user_ns > 0 {
-            resolved.leaf.iter().for_each(|(module, address)| self.hot_code.add(module, *address, user_ns));
-            self.push(Sample { address: resolved.leaf.map_or(0, |(_, address)| address), ..sample });
+            resolved.leaf.iter().for_each(|(region, address)| self.hot_code.add(region, *address, user_ns));
+            self.push_or_hold(key, tid, Sample { address: resolved.leaf.map_or(0, |(_, address)| address), ..sample });
         }
         if kernel_ns > 0 {
             let stack =
                 self.with_state(Some(stack).filter(|_| flags & SampleHeader::KERNEL_UNPLACED == 0), state::KERNEL);
-            self.push(Sample { weight_ns: kernel_ns, stack, activity: Activity::Kernel, ..sample });
+            self.push_or_hold(key, tid, Sample { weight_ns: kernel_ns, stack, activity: Activity::Kernel, ..sample });
+        }
+        self.release_held(key, time_ns);
+    }
+
+    fn push_or_hold(&mut self, key: u32, tid: u32, sample: Sample) {
+        let regions = self.processes.get_mut(&key).and_then(|process| process.regions.as_mut());
+        if let Some(sample) = regions.map_or(Some(sample), |regions| regions.hold(&self.catalog.builder, tid, sample)) {
+            self.push(sample);
+        }
+    }
+
+    fn release_held(&mut self, key: u32, now_ns: u64) {
+        while let Some(regions) = self.processes.get_mut(&key).and_then(|process| process.regions.as_mut())
+            && let Some(sample) = regions.release(&mut self.catalog.builder, now_ns)
+        {
+            self.push(sample);
         }
     }
 

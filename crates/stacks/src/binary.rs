@@ -141,7 +141,8 @@ impl Binary {
         self.return_addresses.get(pc, || {
             let mut before =
                 (1..=arch::CALL_BYTES as u64).rev().filter_map(|len| self.contents.code(&(pc.checked_sub(len)?..pc)));
-            before.next().is_some_and(arch::ends_with_call)
+            // A JIT compiler may register a table without the code.
+            before.next().map_or_else(|| self.table_extent(pc.wrapping_sub(1)).is_some(), arch::ends_with_call)
                 || self.table_rule(pc.wrapping_sub(1)).is_some_and(|rule| rule.is_signal_frame)
         })
     }

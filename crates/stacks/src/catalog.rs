@@ -16,6 +16,8 @@ pub struct Options {
     pub keep_source: bool,
     pub source_paths: SourcePaths,
     pub map_file: MapFile,
+    /// Whether generated functions are listed for [`Assembler::take_map_entries`](crate::Assembler::take_map_entries).
+    pub list_generated: bool,
 }
 
 pub struct Catalog {
@@ -31,6 +33,10 @@ impl Catalog {
 
     pub fn file(&mut self, path: &Path) -> File {
         self.sources.file(&mut self.builder, path)
+    }
+
+    pub fn period_ns(&self) -> u64 {
+        1_000_000_000 / u64::from(self.builder.profile.runs[RUN].rate.max(1))
     }
 
     /// Tells the user something, once.

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use profile::{CodeLine, MachineCode};
 use rustc_hash::FxHashMap;
 
+use crate::address_space::Region;
 use crate::catalog::Catalog;
 use crate::native::NativeModule;
 
@@ -16,31 +17,33 @@ const SMALLEST_SHARE: u64 = 500;
 #[derive(Default)]
 pub struct HotCode {
     /// By the module's identity and the address that its file states.
-    weights: FxHashMap<(*const NativeModule, u64), (Rc<NativeModule>, u64)>,
+    weights: FxHashMap<(*const NativeModule, u64), (Region, u64)>,
 }
 
 impl HotCode {
-    pub fn add(&mut self, module: &Rc<NativeModule>, address: u64, weight_ns: u64) {
-        let (_, total_ns) = self.weights.entry((Rc::as_ptr(module), address)).or_insert_with(|| (module.clone(), 0));
+    pub fn add(&mut self, region: &Region, address: u64, weight_ns: u64) {
+        let (_, total_ns) =
+            self.weights.entry((Rc::as_ptr(&region.module), address)).or_insert_with(|| (region.clone(), 0));
         *total_ns = total_ns.saturating_add(weight_ns);
     }
 
     pub fn store(self, catalog: &mut Catalog, all_ns: u64) {
         let mut functions = FxHashMap::default();
-        for ((key, address), (module, weight_ns)) in self.weights {
-            if let Some(extent) = module.binary.function_extent(address) {
-                let (_, _, total_ns) = functions.entry((key, extent.start)).or_insert((module, extent, 0u64));
+        for ((key, address), (region, weight_ns)) in self.weights {
+            if let Some(extent) = region.module.binary.function_extent(address) {
+                let (_, _, total_ns) = functions.entry((key, extent.start)).or_insert((region, extent, 0u64));
                 *total_ns = total_ns.saturating_add(weight_ns);
             }
         }
         let mut hot: Vec<_> = functions.into_values().filter(|&(.., ns)| ns >= all_ns / SMALLEST_SHARE).collect();
         hot.sort_by_key(|(_, extent, weight_ns)| (std::cmp::Reverse(*weight_ns), extent.start));
-        for (module, extent, _) in hot.into_iter().take(MAX_FUNCTIONS) {
+        for (region, extent, _) in hot.into_iter().take(MAX_FUNCTIONS) {
+            let module = &region.module;
             let Some(bytes) = module.binary.contents.code(&extent).filter(|code| code.len() <= MAX_FUNCTION_BYTES)
             else {
                 continue;
             };
-            let frame = module.frames(catalog, extent.start)[0];
+            let frame = region.frames(catalog, extent.start)[0];
             let rows = module.binary.symbols.line_rows(extent.clone()).into_iter();
             let lines = rows.map(|(address, path, line)| CodeLine {
                 offset: address.saturating_sub(extent.start) as u32,

@@ -106,6 +106,9 @@ impl NativeModule {
             },
             None => Function { flags: FunctionFlags::UNNAMED, ..Function::new(self.place_name(address), layer) },
         };
+        if crate::numba::is_dispatcher(&self.binary.path, &function.name) {
+            function.flags |= FunctionFlags::GLUE;
+        }
         let mut file = |path: Option<&Path>| path.map(|path| catalog.file(path).id);
         (function.file, function.line) = (file(source.defined_in.as_deref()), source.first_line);
         let file = file(source.file.as_deref().filter(|_| source.line > 0));

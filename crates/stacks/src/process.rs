@@ -1,18 +1,19 @@
 //! One program image: its modules, its threads, and the stack of each of its samples.
 
 use std::path::PathBuf;
-use std::rc::Rc;
 
-use profile::{FrameFlags, FrameId, Layer, ProcessId, StackId, ThreadId, state};
+use profile::{Frame, FrameFlags, FrameId, Layer, ProcessId, StackId, ThreadId, state};
 use rustc_hash::FxHashMap;
 use walk::record::{PythonEntry, RawCode, RawSample, SampleHeader};
 
 use crate::address_space::{AddressSpace, Region};
 use crate::catalog::Catalog;
 use crate::cpython::{Codes, Instance, Merger, Step};
-use crate::native::{self, NativeModule};
+use crate::jit::{self, Listings};
+use crate::parallel::{self, Regions};
 use crate::stack_image::StackImage;
 use crate::unwind::{self, Address, Gap, NativeFrame};
+use crate::{native, numba};
 
 /// Frames kept at each end of a stack, not counting the interpreter's plumbing.
 const FRAMES_PER_END: usize = 5120;
@@ -22,6 +23,11 @@ pub struct Process {
     pub id: ProcessId,
     pub threads: FxHashMap<u32, Thread>,
     pub space: AddressSpace,
+    /// Once it has loaded a thread pool.
+    pub regions: Option<Regions>,
+    /// Once it has loaded Numba.
+    pub numba: Option<numba::Compiler>,
+    listings: Listings,
     directory: PathBuf,
     python: Option<Instance>,
     codes: Codes,
@@ -49,14 +55,14 @@ pub struct Scratch {
 
 pub struct Resolved {
     pub stack: Option<StackId>,
-    /// The module and the address in its file, if the leaf is native code.
-    pub leaf: Option<(Rc<NativeModule>, u64)>,
+    /// The region and the address in its file, if the leaf is native code.
+    pub leaf: Option<(Region, u64)>,
 }
 
 impl Process {
-    pub fn new(id: ProcessId, directory: PathBuf, space: AddressSpace) -> Self {
-        let (threads, codes) = Default::default();
-        Self { id, threads, space, directory, python: None, codes, generated_code_read_ns: 0 }
+    pub fn new(id: ProcessId, directory: PathBuf, space: AddressSpace, listings: Listings) -> Self {
+        let (threads, codes, regions, numba) = Default::default();
+        Self { id, threads, space, regions, numba, listings, directory, python: None, codes, generated_code_read_ns: 0 }
     }
 
     pub fn load(&mut self, catalog: &mut Catalog, region: Region) {
@@ -64,6 +70,12 @@ impl Process {
             Some(Ok(python)) => _ = self.python.get_or_insert(python),
             Some(Err(note)) => catalog.note(note),
             None => {}
+        }
+        if parallel::is_runtime(&region.module.binary.name()) {
+            self.regions.get_or_insert_with(|| Regions::new(catalog.period_ns()));
+        }
+        if numba::is_extension(&region.module.binary.path) {
+            self.numba.get_or_insert_default();
         }
         self.space.add(region);
     }
@@ -80,7 +92,9 @@ impl Process {
             self.generated_code_read_ns = header.time_ns;
             self.space.forget_generated_code();
         }
-        let Thread { stack, entries, path, .. } = self.threads.entry(header.tid).or_default();
+        let (own, mut apart) = (self.threads.entry(header.tid).or_default(), Thread::default());
+        let Thread { stack, entries, path, .. } =
+            if header.flags & SampleHeader::FROM_OUTSIDE == 0 { own } else { &mut apart };
         let stack = stack.update(sample);
         entries.truncate(header.entries_kept as usize);
         entries.extend(sample.new_entries());
@@ -93,8 +107,9 @@ impl Process {
         let is_eval = |frame: &NativeFrame| python.is_some_and(|python| python.is_eval(frame));
         let steps = scratch.merger.merge(python.map(|python| python.version), native, entries, &stack, is_eval);
 
+        let (codes, listings, frames) = (&mut self.codes, &mut self.listings, &mut scratch.frames);
         let mut namer =
-            Namer { catalog, space, codes: &mut self.codes, header, frames: &mut scratch.frames, leaf: None };
+            Namer { catalog, space, python, codes, listings, header, frames, leaf: None, under_eval: false };
         namer.frames.clear();
         if header.flags & SampleHeader::PYTHON_UNREADABLE != 0 {
             namer.gap(Gap::PythonUnreadable);
@@ -103,6 +118,7 @@ impl Process {
         }
         steps.iter().for_each(|&step| namer.step(step, native));
         let leaf = namer.leaf;
+        self.numba.iter_mut().for_each(|compiler| compiler.mark(catalog, &mut scratch.frames));
         shorten(catalog, &mut scratch.frames);
         Resolved { stack: intern(catalog, &scratch.frames, path), leaf }
     }
@@ -112,10 +128,14 @@ impl Process {
 struct Namer<'a> {
     catalog: &'a mut Catalog,
     space: &'a AddressSpace,
+    python: Option<&'a Instance>,
     codes: &'a mut Codes,
+    listings: &'a mut Listings,
     header: &'a SampleHeader,
     frames: &'a mut Vec<FrameId>,
-    leaf: Option<(Rc<NativeModule>, u64)>,
+    /// The last frame runs Python frames.
+    under_eval: bool,
+    leaf: Option<(Region, u64)>,
 }
 
 impl Namer<'_> {
@@ -138,9 +158,14 @@ impl Namer<'_> {
     }
 
     fn native(&mut self, address: Option<Address>, is_leaf: bool, runs_python: bool) {
+        let under_eval = std::mem::replace(&mut self.under_eval, runs_python);
         let Some(address) = address else { return };
         let Some(region) = self.space.find(address.inside()) else {
-            return self.frames.push(native::unknown_frame(self.catalog));
+            return match self.listings.frame(self.catalog, address.inside()) {
+                Some(frame) => self.generated(&[frame]),
+                None if under_eval && self.python.is_some_and(Instance::has_jit) => self.python_jit(),
+                None => self.frames.push(native::unknown_frame(self.catalog)),
+            };
         };
         let mut stated = region.stated(address.inside());
         // Kernel time ends at the very instruction that faulted, or just after the call, with no delay.
@@ -148,13 +173,39 @@ impl Namer<'_> {
             stated = region.module.blamed_byte(stated);
         }
         let is_replaced = runs_python && region.module.interpreter.is_some();
-        self.frames.extend(&region.module.frames(self.catalog, stated)[usize::from(is_replaced)..]);
+        let frames = region.frames(self.catalog, stated);
+        match region.naming {
+            Some(_) => self.generated(&frames),
+            None => self.frames.extend(&frames[usize::from(is_replaced)..]),
+        }
         if is_leaf && !is_replaced {
-            self.leaf = Some((region.module.clone(), stated));
+            self.leaf = Some((region.clone(), stated));
+        }
+    }
+
+    fn generated(&mut self, frames: &[FrameId]) {
+        match frames {
+            &[frame] if self.catalog.builder.profile.function_of(frame).name == jit::PYTHON_JIT => self.python_jit(),
+            _ => self.frames.extend(frames),
+        }
+    }
+
+    /// CPython's compiled code stands for the Python frame above it, as the eval function does. It does not keep that
+    /// frame's position current.
+    fn python_jit(&mut self) {
+        self.under_eval = true;
+        self.catalog.note("Lines are approximate where CPython's JIT ran; PYTHON_JIT=0 gives exact ones.".into());
+        let builder = &mut self.catalog.builder;
+        if let Some(last) =
+            self.frames.iter_mut().rfind(|frame| builder.profile.function_of(**frame).layer == Layer::Python)
+        {
+            let flags = FrameFlags::COMPILED | FrameFlags::APPROXIMATE_LINE;
+            *last = builder.frame(Frame { flags, ..builder.profile.frames[*last] });
         }
     }
 
     fn gap(&mut self, gap: Gap) {
+        self.under_eval = false;
         self.state(state::UNWIND_FAILED);
         self.state(gap.reason());
     }

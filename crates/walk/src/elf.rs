@@ -35,7 +35,8 @@ pub struct Header {
     program_headers: u64,
     pub section_headers: u64,
     _flags: u32,
-    _sizes: [u16; 2],
+    _header_size: u16,
+    program_header_size: u16,
     program_header_count: u16,
     _section_header_size: u16,
     pub section_header_count: u16,
@@ -46,6 +47,11 @@ impl Header {
     /// The header at `address`, if it is one for this kind of processor.
     pub fn read(memory: &impl Memory, address: u64) -> Option<Self> {
         memory.value(address).filter(|h: &Self| h.magic == MAGIC && h.class == CLASS_64 && h.machine == ELF_MACHINE)
+    }
+
+    pub fn set_segments(&mut self, offset: u64, count: u16) {
+        (self.program_headers, self.program_header_count) = (offset, count);
+        self.program_header_size = size_of::<Segment>() as u16;
     }
 
     /// `address` is this header's own.
@@ -68,6 +74,19 @@ pub struct Segment {
 }
 
 impl Segment {
+    pub fn loaded(flags: u32, offset: u64, address: u64, len: u64) -> Self {
+        Self {
+            kind: LOAD,
+            flags,
+            offset,
+            address,
+            _physical_address: 0,
+            file_size: len,
+            memory_size: len,
+            _alignment: 1,
+        }
+    }
+
     /// The file offset of an address, if this segment loads it from the file.
     pub fn offset_of(&self, address: u64) -> Option<u64> {
         let within = address.checked_sub(self.address).filter(|&n| self.kind == LOAD && n < self.file_size)?;

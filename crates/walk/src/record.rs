@@ -15,6 +15,8 @@ pub mod kind {
     pub const UNLOAD: u32 = 6;
     pub const CODE: u32 = 7;
     pub const SAMPLE: u32 = 8;
+    pub const THREAD_PLACE: u32 = 9;
+    pub const NOTE: u32 = 10;
 }
 
 macro_rules! plain_data {
@@ -45,6 +47,13 @@ plain_data! {
         pub identity: u64,
         /// Where the agent has mapped the whole file, in case it is gone from the disk; or empty.
         pub keepsake: Span,
+    }
+
+    /// What it takes to read a thread from outside.
+    pub struct ThreadPlace {
+        pub tid: u64,
+        pub pthread: u64,
+        pub stack_top: u64,
     }
 
     /// A Python code object. Followed by its name, its file name and its line table.
@@ -124,16 +133,38 @@ impl SampleHeader {
     pub const STACK_CUT: u32 = 1 << 3;
     /// The agent had not been told where the interpreter's frames are.
     pub const PYTHON_UNKNOWN: u32 = 1 << 4;
+    /// Read from outside. It is complete in itself, and the thread's next sample does not build on it.
+    pub const FROM_OUTSIDE: u32 = 1 << 5;
 }
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every record is a sample, and there is no heap here")]
 pub enum Record<'a> {
-    Process { header: ProcessHeader, path: &'a [u8], arguments: &'a [u8] },
-    ThreadStart { tid: u32 },
-    ThreadEnd { tid: u32 },
-    ThreadName { tid: u32, name: &'a [u8] },
-    Load { header: LoadHeader, path: &'a [u8] },
-    Unload { start: u64 },
+    Process {
+        header: ProcessHeader,
+        path: &'a [u8],
+        arguments: &'a [u8],
+    },
+    ThreadStart {
+        tid: u32,
+    },
+    ThreadEnd {
+        tid: u32,
+    },
+    ThreadName {
+        tid: u32,
+        name: &'a [u8],
+    },
+    Load {
+        header: LoadHeader,
+        path: &'a [u8],
+    },
+    Unload {
+        start: u64,
+    },
+    ThreadPlace(ThreadPlace),
+    /// A sentence for the user.
+    Note(&'a [u8]),
     Code(RawCode<'a>),
     Sample(RawSample<'a>),
 }
@@ -180,6 +211,8 @@ impl<'a> Record<'a> {
             kind::THREAD_START => Self::ThreadStart { tid: value(rest)? },
             kind::THREAD_END => Self::ThreadEnd { tid: value(rest)? },
             kind::THREAD_NAME => Self::ThreadName { tid: value(rest)?, name: rest },
+            kind::THREAD_PLACE => Self::ThreadPlace(value(rest)?),
+            kind::NOTE => Self::Note(rest),
             kind::LOAD => Self::Load { header: value(rest)?, path: rest },
             kind::UNLOAD => Self::Unload { start: value(rest)? },
             kind::CODE => {

@@ -167,3 +167,24 @@ macro_rules! exec_with_list {
 }
 
 exec_with_list!(execl => exec::execv, execlp => exec::execvp, execle => exec::exec_list_then_environment);
+
+/// The loader searches for a library by who asks for it, so this must jump to the real function, not call it.
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dlopen(_path: *const c_char, _flags: c_int) -> *mut c_void {
+    naked_asm!(
+        ".cfi_startproc",
+        ".irp register, rdi, rsi, rax",
+        "push \\register",
+        ".cfi_adjust_cfa_offset 8",
+        ".endr",
+        "call {before}",
+        ".irp register, rsi, rsi, rdi",
+        "pop \\register",
+        ".cfi_adjust_cfa_offset -8",
+        ".endr",
+        "jmp rax",
+        ".cfi_endproc",
+        before = sym crate::numba::before_dlopen,
+    )
+}

@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use libc::ucontext_t;
 use walk::Memory;
-use walk::record::{SampleHeader, kind};
+use walk::record::{SampleHeader, ThreadPlace, kind};
 use zerocopy::IntoBytes;
 
 pub use clocks::Trigger;
@@ -47,6 +47,9 @@ impl Sampler {
         (self.tid, self.taken, self.name) = (tid, 0, [0; 16]);
         self.native.reset(stack_top);
         self.python.reset();
+        // SAFETY: it has no preconditions.
+        let place = ThreadPlace { tid: tid.into(), pthread: unsafe { libc::pthread_self() }, stack_top };
+        channel.and_then(|channel| channel.send(kind::THREAD_PLACE, &[place.as_bytes()]));
         self.clocks = channel.map_or_else(Clocks::default, |channel| Clocks::start(channel.header, tid));
     }
 

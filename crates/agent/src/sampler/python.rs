@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use walk::Memory;
 use walk::cpython::{self, CodeObject, Layout, Step, ThreadStates};
-use walk::record::{CodeHeader, PythonEntry, SampleHeader, kind};
+use walk::record::{PythonEntry, SampleHeader, kind};
 use zerocopy::IntoBytes;
 
 use super::Miss;
@@ -122,15 +122,7 @@ impl Codes<'_> {
     }
 
     fn describe(&mut self, key: u64, code: CodeObject) -> Option<()> {
-        let parts = [code.name.bytes, code.file.bytes, code.line_table];
-        let header = CodeHeader {
-            key,
-            first_line: code.first_line,
-            name_len: code.name.bytes.len as u32,
-            file_len: code.file.bytes.len as u32,
-            name_width: code.name.width,
-            file_width: code.file.width,
-        };
+        let (header, parts) = code.record(key);
         let len = size_of_val(&header) + parts.iter().map(|part| part.len as usize).sum::<usize>();
         let record = self.channel.ring.reserve(kind::CODE, len);
         self.full = record.is_none();

@@ -3,6 +3,8 @@
 //! It does only what cannot wait: starting a new thread's perf event, opening a new library while its file is still
 //! there, and telling an agent where the interpreter is. Unwinding and symbols can take long, and happen elsewhere.
 
+mod blocked;
+mod jit_objects;
 mod ledger;
 mod module_files;
 mod target;
@@ -35,8 +37,13 @@ const ROLL_CALL_EVERY_NS: u64 = 100_000_000;
 /// With this much waiting to be unwound, the rings are left to fill, and the agents count what they lose.
 const MAX_BACKLOG_BYTES: usize = 64 << 20;
 
-/// Finds the interpreter in a module. The second image is the process's executable.
-pub type FindRuntime = fn(Image, Option<Image>) -> Option<Runtime>;
+/// What the collector must know of a module at once, and asks those who can parse it.
+#[derive(Clone, Copy)]
+pub struct Inspectors {
+    /// The second image is the process's executable.
+    pub find_runtime: fn(Image, Option<Image>) -> Option<Runtime>,
+    pub find_jit_list: fn(Image) -> Option<u64>,
+}
 
 pub enum Event {
     Started(Started),
@@ -45,6 +52,8 @@ pub enum Event {
         path: PathBuf,
         bytes: Option<&'static [u8]>,
     },
+    /// An object file that a JIT compiler has registered.
+    JitObject(Vec<u8>),
     /// Any other [record](walk::record::Record), with a sample's weights final.
     Record {
         kind: u32,
@@ -93,7 +102,7 @@ pub struct Collector {
 }
 
 impl Collector {
-    pub fn start(session: Session, program: Program, engine: Engine, find_runtime: FindRuntime) -> Result<Self, Error> {
+    pub fn start(session: Session, program: Program, engine: Engine, inspectors: Inspectors) -> Result<Self, Error> {
         let (ending, bell) = (Arc::new(OnceLock::new()), &session.shared.header.bell);
         let (sender, batches) = mpsc::channel();
         let backlog = Arc::new(AtomicUsize::new(0));
@@ -101,7 +110,7 @@ impl Collector {
             ledger: Ledger::new(session.period_ns),
             session,
             uses_perf: engine == Engine::Perf,
-            find_runtime,
+            inspectors,
             files: ModuleFiles::default(),
             batch: Batch::default(),
             threads_without_perf: 0,
@@ -140,7 +149,7 @@ impl Collector {
 struct Context {
     session: Session,
     uses_perf: bool,
-    find_runtime: FindRuntime,
+    inspectors: Inspectors,
     files: ModuleFiles,
     ledger: Ledger,
     batch: Batch,

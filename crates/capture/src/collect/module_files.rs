@@ -26,6 +26,7 @@ pub struct ModuleFile {
     pub path: PathBuf,
     pub bytes: Option<&'static [u8]>,
     pub may_be_interpreter: bool,
+    pub may_have_jit_list: bool,
 }
 
 #[derive(Default)]
@@ -36,7 +37,8 @@ pub struct ModuleFiles {
 
 impl ModuleFiles {
     pub fn find(&mut self, memory: ProcessMemory, header: &LoadHeader, path: &Path) -> &mut ModuleFile {
-        let unread = || ModuleFile { path: path.to_owned(), bytes: None, may_be_interpreter: true };
+        let unread =
+            || ModuleFile { path: path.to_owned(), bytes: None, may_be_interpreter: true, may_have_jit_list: true };
         let file = self.by_identity_and_path.entry((header.identity, path.to_owned())).or_insert_with(unread);
         if file.bytes.is_none() {
             let search = Search { memory, header };

@@ -6,12 +6,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use walk::elf::Image;
 use walk::record::{LoadHeader, Record, SampleHeader};
 use walk::session::{FREE, Slot};
 use zerocopy::IntoBytes;
 
+use super::blocked::WatchedThread;
+use super::jit_objects::JitList;
 use super::ledger::Account;
 use super::{Context, Event, Started};
 use crate::perf::ThreadClock;
@@ -36,6 +38,21 @@ pub struct Target {
     executable: Option<Image>,
     /// A thread without a clock stays on its timer.
     clocks: FxHashMap<u32, Option<ThreadClock>>,
+    jit_lists: Vec<JitList>,
+    /// It has a thread pool whose callers sleep while it works, and so take no samples of their own.
+    has_sleeping_callers: bool,
+    watched: FxHashMap<u32, WatchedThread>,
+    described_code: FxHashSet<u64>,
+}
+
+/// What one emptying of the ring has brought.
+#[derive(Default)]
+struct Round {
+    new_threads: Vec<u32>,
+    /// Where its first sample is in the batch.
+    first_sample: Option<usize>,
+    /// Threads that were sampled without a Python frame.
+    native_threads: FxHashSet<u32>,
 }
 
 impl Target {
@@ -52,6 +69,10 @@ impl Target {
             executable_path: PathBuf::new(),
             executable: None,
             clocks: FxHashMap::default(),
+            jit_lists: Vec::new(),
+            has_sleeping_callers: false,
+            watched: FxHashMap::default(),
+            described_code: FxHashSet::default(),
         })
     }
 
@@ -70,13 +91,13 @@ impl Target {
     pub fn drain(&mut self, context: &mut Context) {
         let Some(mapping) = self.ring.take() else { return };
         let Some(ring) = mapping.ring() else { return };
-        let mut new_threads = Vec::new();
+        let mut round = Round::default();
         let mut drained = 0;
         while drained < ring.capacity() {
             match ring.take(|len| vec![0; len]) {
                 Ok(Some((kind, bytes))) => {
                     drained += bytes.len() as u64 + 1;
-                    self.receive(context, kind, bytes, &mut new_threads);
+                    self.receive(context, kind, bytes, &mut round);
                 }
                 Ok(None) => break,
                 Err(_) => return,
@@ -85,7 +106,13 @@ impl Target {
         self.slot.ring.lap_bytes.fetch_max((drained * ROUNDS_PER_LAP).min(ring.capacity() / 4), Relaxed);
         self.ring = Some(mapping);
         // Only now, since many threads end within the round in which they began.
-        new_threads.into_iter().for_each(|tid| self.start_clock(context, tid));
+        round.new_threads.iter().for_each(|&tid| self.start_clock(context, tid));
+        if let Some(first_sample) = round.first_sample {
+            self.read_jit_objects(context, first_sample);
+        }
+        if self.has_sleeping_callers && !round.native_threads.is_empty() {
+            self.sample_blocked(context, &round.native_threads);
+        }
         self.lose(context, self.slot.lost_ns.swap(0, Relaxed));
     }
 
@@ -109,7 +136,7 @@ impl Target {
         self.slot.state.store(if is_clean { FREE } else { walk::session::CLAIMED }, Release);
     }
 
-    fn receive(&mut self, context: &mut Context, kind: u32, mut bytes: Vec<u8>, new_threads: &mut Vec<u32>) {
+    fn receive(&mut self, context: &mut Context, kind: u32, mut bytes: Vec<u8>, round: &mut Round) {
         match Record::parse(kind, &bytes) {
             Some(Record::Process { header, path, arguments }) => {
                 let path = path.strip_suffix(b" (deleted)").unwrap_or(path);
@@ -131,13 +158,21 @@ impl Target {
             }
             Some(Record::ThreadStart { tid }) => {
                 self.clocks.insert(tid, None);
-                new_threads.push(tid);
+                round.new_threads.push(tid);
             }
-            Some(Record::ThreadEnd { tid }) => _ = self.clocks.remove(&tid),
+            Some(Record::ThreadPlace(place)) => _ = self.watched.insert(place.tid as u32, WatchedThread::new(place)),
+            Some(Record::ThreadEnd { tid }) => {
+                self.clocks.remove(&tid);
+                self.watched.remove(&tid);
+            }
             Some(Record::Sample(sample)) => {
                 let mut header = sample.header;
+                round.first_sample.get_or_insert(context.batch.events.len());
+                round
+                    .native_threads
+                    .extend((header.entries_kept == 0 && header.entries_new == 0).then_some(header.tid));
                 let clock = self.clocks.entry(header.tid).or_insert_with(|| {
-                    new_threads.push(header.tid);
+                    round.new_threads.push(header.tid);
                     None
                 });
                 if let Some(clock) = clock.as_mut().filter(|_| header.flags & SampleHeader::PERF_WEIGHT != 0) {
@@ -162,15 +197,43 @@ impl Target {
             self.executable = image;
         }
         if let Some(image) = image.filter(|_| file.may_be_interpreter) {
-            match (context.find_runtime)(image, self.executable) {
+            match (context.inspectors.find_runtime)(image, self.executable) {
                 // With two interpreters in one process, the loader binds everything to the first.
                 Some(runtime) if self.slot.python.get().is_none() => self.slot.python.set(Some(runtime)),
                 Some(_) => {}
                 None => file.may_be_interpreter = false,
             }
         }
+        if let Some(image) = image.filter(|_| file.may_have_jit_list) {
+            let list = (context.inspectors.find_jit_list)(image);
+            file.may_have_jit_list = list.is_some();
+            self.jit_lists.extend(list.map(JitList::new));
+        }
+        self.has_sleeping_callers |= path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"workqueue."));
         let event = Event::Loaded { header, path: file.path.clone(), bytes: file.bytes };
         self.emit(context, event);
+    }
+
+    /// Code is registered before it runs, so what is there now goes ahead of the samples that were just taken out.
+    fn read_jit_objects(&mut self, context: &mut Context, position: usize) {
+        let memory = ProcessMemory { pid: self.pid };
+        let images: Vec<_> = self.jit_lists.iter_mut().flat_map(|list| list.new_objects(memory)).collect();
+        context.batch.bytes += images.iter().map(Vec::len).sum::<usize>();
+        context
+            .batch
+            .events
+            .splice(position..position, images.into_iter().map(|image| (self.serial, Event::JitObject(image))));
+    }
+
+    fn sample_blocked(&mut self, context: &mut Context, running: &FxHashSet<u32>) {
+        let (memory, runtime) = (ProcessMemory { pid: self.pid }, self.slot.python.get());
+        let others = self.watched.iter_mut().filter(|(tid, _)| !running.contains(tid));
+        let records =
+            others.filter_map(|(_, thread)| thread.sample(memory, runtime.as_ref(), &mut self.described_code));
+        for (kind, bytes) in records.flatten() {
+            context.batch.bytes += bytes.len();
+            context.batch.events.push((self.serial, Event::Record { kind, bytes }));
+        }
     }
 
     fn start_clock(&mut self, context: &mut Context, tid: u32) {

@@ -48,6 +48,10 @@ pub struct Run {
     #[arg(long, value_name = "FOLDER", value_parser = OsStringValueParser::new().try_map(|text| SourcePath::parse(&text)))]
     source_path: Vec<SourcePath>,
 
+    /// Write /tmp/perf-PID.map, so that Linux perf can name JIT code too
+    #[arg(long)]
+    perf_map: bool,
+
     /// Print no summary
     #[arg(short, long)]
     quiet: bool,
@@ -84,6 +88,7 @@ impl Run {
         let recorder = launch::become_recorder()?;
         let mut plan = Plan::new(&command, engine, rate, notes, !self.no_source);
         plan.source_paths = SourcePaths(self.source_path);
+        plan.perf_map = self.perf_map;
         let program = match recorder.launch(&command, &session, &agent) {
             Ok(program) => program,
             Err(error) => {

@@ -1,5 +1,6 @@
 //! The interpreter as one process has loaded it.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use walk::cpython::Version;
@@ -16,6 +17,7 @@ pub struct Instance {
     module: Rc<NativeModule>,
     bias: u64,
     eval: Rc<EvalFunction>,
+    has_jit: OnceCell<bool>,
 }
 
 impl Instance {
@@ -23,7 +25,19 @@ impl Instance {
     pub fn in_region(region: &Region) -> Option<Result<Self, String>> {
         let (module, interpreter) = (region.module.clone(), region.module.interpreter.as_ref()?);
         let version = interpreter.version(&module.binary);
-        Some(version.map(|version| Self { version, module, bias: region.bias, eval: interpreter.eval.clone() }))
+        Some(version.map(|version| Self {
+            version,
+            module,
+            bias: region.bias,
+            eval: interpreter.eval.clone(),
+            has_jit: OnceCell::new(),
+        }))
+    }
+
+    /// Whether it was built with CPython's own JIT compiler, which reads this variable.
+    pub fn has_jit(&self) -> bool {
+        let mentions_switch = || memchr::memmem::find(self.module.binary.contents.bytes, b"PYTHON_JIT\0").is_some();
+        self.version.at_least(3, 13) && *self.has_jit.get_or_init(mentions_switch)
     }
 
     pub fn is_eval(&self, frame: &NativeFrame) -> bool {

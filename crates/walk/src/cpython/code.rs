@@ -1,7 +1,7 @@
 //! Code objects: their names and line tables, and a key that outlives their address.
 
 use super::{Fields, Layout};
-use crate::record::Span;
+use crate::record::{CodeHeader, Span};
 use crate::{Memory, hash};
 
 const MAX_NAME_CHARACTERS: u64 = 4096;
@@ -35,6 +35,19 @@ impl CodeObject {
             first_line: code.int(layout.code_first_line)? as u32,
             line_table: Span { len: line_table.len.min(MAX_LINE_TABLE_BYTES), ..line_table },
         })
+    }
+
+    /// The header of this code's record, and where the parts that follow it are.
+    pub fn record(&self, key: u64) -> (CodeHeader, [Span; 3]) {
+        let header = CodeHeader {
+            key,
+            first_line: self.first_line,
+            name_len: self.name.bytes.len as u32,
+            file_len: self.file.bytes.len as u32,
+            name_width: self.name.width,
+            file_width: self.file.width,
+        };
+        (header, [self.name.bytes, self.file.bytes, self.line_table])
     }
 
     /// A number for this code. A freed object's address goes to the very next one, often with the same pointers in it,

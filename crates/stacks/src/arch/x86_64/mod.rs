@@ -66,3 +66,11 @@ pub fn mentioned_addresses(code: &[u8], address: u64, image: Range<u64>) -> impl
         operands.find_map(|operand| operand.filter(|address| image.contains(address)))
     })
 }
+
+/// With its size in bits. The object crate lacks the one that LLVM's large code model puts into unwind tables.
+pub fn relocation_kind(relocation: &object::Relocation) -> (object::RelocationKind, u8) {
+    match relocation.flags() {
+        object::RelocationFlags::Elf { r_type: object::elf::R_X86_64_PC64 } => (object::RelocationKind::Relative, 64),
+        _ => (relocation.kind(), relocation.size()),
+    }
+}

@@ -1,0 +1,104 @@
+//! The files in which a process lists its generated functions for Linux perf. They are read as they grow, whenever a
+//! sample falls into code that nothing else names.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use profile::FrameId;
+
+use super::{GeneratedFrame, jitdump, listed_function, module_named, perf_map};
+use crate::catalog::Catalog;
+
+const LOOK_EVERY: Duration = Duration::from_millis(5);
+const MAX_BYTES_AT_ONCE: u64 = 256 << 20;
+/// File times come from a coarse clock.
+const CLOCK_SLACK: Duration = Duration::from_millis(20);
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Listed {
+    pub start: u64,
+    pub len: u64,
+    pub name: String,
+    /// Addresses, ascending, with the file and line from each on.
+    pub lines: Vec<(u64, PathBuf, u32)>,
+}
+
+pub struct Listings {
+    pid: u32,
+    started: SystemTime,
+    map_read: u64,
+    dump: Option<(PathBuf, u64, jitdump::Parser)>,
+    functions: BTreeMap<u64, Listed>,
+    looked: Option<Instant>,
+}
+
+impl Listings {
+    pub fn new(pid: u32, started: SystemTime) -> Self {
+        Self { pid, started, map_read: 0, dump: None, functions: BTreeMap::new(), looked: None }
+    }
+
+    pub fn frame(&mut self, catalog: &mut Catalog, address: u64) -> Option<FrameId> {
+        if self.looked.is_none_or(|looked| looked.elapsed() >= LOOK_EVERY) {
+            self.looked = Some(Instant::now());
+            self.read_on();
+        }
+        let (_, listed) = self.functions.range(..=address).next_back().filter(|(_, f)| address - f.start < f.len)?;
+        let row = listed.lines[..listed.lines.partition_point(|&(from, ..)| from <= address)].last();
+        let frame = GeneratedFrame {
+            function: listed_function(&listed.name),
+            file: row.map(|(_, file, _)| file.clone()),
+            line: row.map_or(0, |&(.., line)| line),
+            ..GeneratedFrame::named("", profile::Layer::Jit)
+        };
+        let module = module_named(catalog, "[jit]");
+        Some(frame.intern(catalog, module))
+    }
+
+    fn read_on(&mut self) {
+        let mut found = Vec::new();
+        if let Some(bytes) = read_from(Path::new(&format!("/tmp/perf-{}.map", self.pid)), self.map_read, self.started) {
+            self.map_read += perf_map::parse(&bytes, &mut found) as u64;
+        }
+        if self.dump.is_none() {
+            self.dump = self.find_dump().map(|path| (path, 0, jitdump::Parser::default()));
+        }
+        if let Some((path, read, parser)) = &mut self.dump
+            && let Some(bytes) = read_from(path, *read, self.started)
+        {
+            *read += parser.parse(&bytes, &mut found) as u64;
+        }
+        for listed in found.into_iter().filter(|listed| listed.len > 0) {
+            // New code takes the place of whatever was there.
+            let before_end = self.functions.range(..listed.start.saturating_add(listed.len)).rev();
+            let overlapping = before_end.take_while(|(_, old)| old.start.saturating_add(old.len) > listed.start);
+            for start in overlapping.map(|(&start, _)| start).collect::<Vec<_>>() {
+                self.functions.remove(&start);
+            }
+            self.functions.insert(listed.start, listed);
+        }
+    }
+
+    /// A process points perf to its jitdump by mapping it.
+    fn find_dump(&self) -> Option<PathBuf> {
+        let name = format!("/jit-{}.dump", self.pid);
+        let maps = fs::read_to_string(format!("/proc/{}/maps", self.pid)).unwrap_or_default();
+        let mapped = maps.lines().filter(|line| line.ends_with(&name)).find_map(|line| Some(&line[line.find('/')?..]));
+        Some(PathBuf::from(mapped.map_or(format!("/tmp{name}"), str::to_owned))).filter(|path| path.exists())
+    }
+}
+
+/// Anyone can put a file into `/tmp`, and an earlier process with this pid may have left one.
+fn read_from(path: &Path, offset: u64, started: SystemTime) -> Option<Vec<u8>> {
+    let metadata = fs::symlink_metadata(path).ok().filter(|file| file.is_file() && file.len() > offset)?;
+    if metadata.uid() != fs::metadata("/proc/self").ok()?.uid() || metadata.modified().ok()? + CLOCK_SLACK < started {
+        return None;
+    }
+    let (mut file, mut bytes) = (File::open(path).ok()?, Vec::new());
+    file.seek(SeekFrom::Start(offset)).ok()?;
+    file.take(MAX_BYTES_AT_ONCE).read_to_end(&mut bytes).ok()?;
+    Some(bytes)
+}
