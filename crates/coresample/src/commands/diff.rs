@@ -50,7 +50,7 @@ pub struct Diff {
 
 impl Diff {
     pub fn execute(self) -> Result<ExitCode> {
-        let detail = self.filters.detail(Detail::Totals)?;
+        let detail = self.filters.detail(Detail::Stacks)?;
         let load = |path| input::read(std::slice::from_ref(path), detail).map(|profile| self.filters.apply(profile));
         let (old, new) = (load(&self.old)?, load(&self.new)?);
         // A function that is in only one of them is a difference, not a mistake.

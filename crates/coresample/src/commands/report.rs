@@ -70,7 +70,7 @@ pub struct Report {
 
 impl Report {
     pub fn execute(self) -> Result<ExitCode> {
-        let profile = self.input.load(Detail::Totals)?;
+        let profile = self.input.load(Detail::Stacks)?;
         let (style, mut out) = (terminal::for_stdout(), BufWriter::new(io::stdout().lock()));
         if self.summary {
             render::summary::write(&profile, &style, &mut out)?;

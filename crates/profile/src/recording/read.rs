@@ -34,6 +34,8 @@ pub enum Detail {
     Samples,
     /// Like samples added up, at the time of the first. Memory then does not grow with the length of the run.
     Totals,
+    /// As `Totals`, without addresses. Far fewer samples differ then, which makes reading faster.
+    Stacks,
 }
 
 /// Merges any number of recordings.
@@ -147,11 +149,12 @@ impl Reader {
                 }
             }
             Kind::Samples => {
-                for sample in decode::<SampleColumns>(value)?.samples() {
-                    let row = sample?;
-                    let (thread, stack) = (*ids.threads.get(row.thread)?, *ids.stacks.get(row.stack)?);
-                    self.sample(Sample { thread, stack, ..row })?;
-                }
+                let translate = |row: Sample| {
+                    Some(Sample { thread: *ids.threads.get(row.thread)?, stack: *ids.stacks.get(row.stack)?, ..row })
+                };
+                self.samples(
+                    decode::<SampleColumns>(value)?.samples().map(|row| translate(row?)).collect::<Option<_>>()?,
+                )?;
             }
             Kind::Mark => {
                 let row: Mark = decode(value)?;
@@ -173,22 +176,30 @@ impl Reader {
         Some(())
     }
 
-    fn sample(&mut self, sample: Sample) -> Option<()> {
-        self.total_ns = self.total_ns.checked_add(sample.weight_ns).filter(|&total| total <= MAX_TOTAL_NS)?;
+    fn samples(&mut self, mut batch: Vec<Sample>) -> Option<()> {
+        let total_ns = batch.iter().try_fold(self.total_ns, |total, sample| total.checked_add(sample.weight_ns));
+        self.total_ns = total_ns.filter(|&total| total <= MAX_TOTAL_NS)?;
         let samples = &mut self.builder.profile.samples;
-        let row = match self.detail {
-            Detail::Samples => samples.len(),
-            Detail::Totals => {
-                let key = (sample.thread, sample.stack, sample.address, sample.activity);
-                *self.totals.entry(key).or_insert(samples.len())
+        match self.detail {
+            Detail::Samples => {
+                samples.append(&mut batch);
+                return Some(());
             }
-        };
-        match samples.get_mut(row) {
-            Some(total) => {
-                total.weight_ns += sample.weight_ns;
-                total.count = total.count.saturating_add(sample.count);
+            Detail::Stacks => batch.iter_mut().for_each(|sample| sample.address = 0),
+            Detail::Totals => {}
+        }
+        // Finding a row and adding to it each miss the cache. In loops of their own, the misses overlap.
+        let key = |sample: &Sample| (sample.thread, sample.stack, sample.address, sample.activity);
+        let known: Vec<_> = batch.iter().map(|sample| self.totals.get(&key(sample)).copied()).collect();
+        for (sample, row) in batch.into_iter().zip(known) {
+            let row = row.unwrap_or_else(|| *self.totals.entry(key(&sample)).or_insert(samples.len()));
+            match samples.get_mut(row) {
+                Some(total) => {
+                    total.weight_ns += sample.weight_ns;
+                    total.count = total.count.saturating_add(sample.count);
+                }
+                None => samples.push(sample),
             }
-            None => samples.push(sample),
         }
         Some(())
     }
