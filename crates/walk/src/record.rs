@@ -112,7 +112,7 @@ impl Span {
 impl PythonEntry {
     pub const FRAME: u32 = 0;
     /// An address in the native frame that runs the frames after it, up to the next anchor. On 3.10 the anchors come
-    /// first, and say only where such native frames are.
+    /// last, and say only where such native frames are.
     pub const ANCHOR: u32 = 1;
     /// Entries were left out here.
     pub const CUT: u32 = 2;

@@ -64,7 +64,7 @@ impl Search<'_> {
         }
         // The process may have moved to another folder since, or have other mounts than we do.
         let process = PathBuf::from(format!("/proc/{}", self.memory.pid));
-        let mapped_path = self.mapped_path(&process);
+        let mapped_path = self.mapped_path();
         let inside = |path: &Path| process.join("root").join(path.strip_prefix("/").unwrap_or(path));
         let mut candidates =
             [mapped_path.as_deref().map(inside), Some(inside(path)), Some(process.join("exe"))].into_iter();
@@ -83,7 +83,7 @@ impl Search<'_> {
     }
 
     fn read_file(&self, mut file: File, copied_bytes: &mut u64) -> Option<&'static [u8]> {
-        let metadata = file.metadata().ok()?;
+        let metadata = file.metadata().ok().filter(|metadata| !self.is_replacement(&file, metadata.ino()))?;
         let now = SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_secs() as i64;
         if now - metadata.ctime() < RECENT_SECONDS && metadata.len() <= SMALL_BYTES && *copied_bytes < ALL_COPIES_BYTES
         {
@@ -94,10 +94,27 @@ impl Search<'_> {
         mapped::map(&file).filter(|mapping| self.is_it(mapping)).map(mapped::keep)
     }
 
-    fn mapped_path(&self, process: &Path) -> Option<PathBuf> {
-        let maps = fs::read(process.join("maps")).ok()?;
-        let start = format!("{:08x}-", self.header.start & !(walk::arch::PAGE - 1));
-        let line = maps.split(|&byte| byte == b'\n').find(|line| line.starts_with(start.as_bytes()))?;
+    /// Without a build id, two builds can differ only in their symbols. Then the inode tells, while the file is kept.
+    fn is_replacement(&self, file: &File, inode: u64) -> bool {
+        const INODE_COLUMN: usize = 4;
+        let has_build_id = |file: &[u8]| Segments::of_file(&file)?.build_id(&file, |segment| segment.offset);
+        let kept_inode = || {
+            let line = self.mapping_at(self.header.keepsake.address)?;
+            String::from_utf8_lossy(&line).split_whitespace().nth(INODE_COLUMN)?.parse::<u64>().ok()
+        };
+        self.header.keepsake.len > 0
+            && mapped::map(file).is_some_and(|mapping| has_build_id(&mapping).is_none())
+            && kept_inode().is_some_and(|kept| kept != inode)
+    }
+
+    fn mapping_at(&self, address: u64) -> Option<Vec<u8>> {
+        let maps = fs::read(format!("/proc/{}/maps", self.memory.pid)).ok()?;
+        let start = format!("{:08x}-", address & !(walk::arch::PAGE - 1));
+        maps.split(|&byte| byte == b'\n').find(|line| line.starts_with(start.as_bytes())).map(<[u8]>::to_vec)
+    }
+
+    fn mapped_path(&self) -> Option<PathBuf> {
+        let line = self.mapping_at(self.header.start)?;
         let path = &line[line.iter().position(|&byte| byte == b'/')?..];
         Some(std::ffi::OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into())
     }

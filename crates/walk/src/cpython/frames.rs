@@ -13,13 +13,15 @@ const POINTER_TAGS: u64 = 3;
 const CODE_UNIT: i64 = 2;
 /// A root `cframe` lies inside its thread state, which is smaller than this.
 const THREAD_STATE_BYTES: u64 = 512;
+/// On 3.10 anchors serve only to restart a failed native walk, and that mostly fails near the leaf.
+const RESTART_ANCHORS: usize = 8;
 const MAX_FRAMES: u32 = 1 << 22;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     /// `position` counts bytes into the bytecode.
     Frame { address: u64, code: u64, position: i32 },
-    /// An address in the native frame that runs the frames since the previous anchor. On 3.10 all anchors come last.
+    /// An address in the native frame that runs the frames since the previous anchor. On 3.10 they come first instead.
     Anchor(u64),
 }
 
@@ -63,6 +65,13 @@ impl<M: Memory> Walker<'_, M> {
     fn objects(&self, visit: &mut impl FnMut(Step) -> Option<()>) -> Option<()> {
         let layout = self.layout;
         let unit = if layout.version.at_least(3, 10) { CODE_UNIT as i32 } else { 1 };
+        if layout.thread_cframe != 0 {
+            let outer =
+                |&cframe: &u64| Fields(self.memory, cframe).word(layout.cframe_previous).filter(|&next| next > cframe);
+            let cframes = core::iter::successors(self.state.word(layout.thread_cframe), outer);
+            let on_stack = cframes.take_while(|&cframe| !is_root(self.state.1, cframe));
+            on_stack.take(RESTART_ANCHORS).try_for_each(|cframe| visit(Step::Anchor(cframe)))?;
+        }
         let mut guard = LoopGuard::default();
         let mut address = self.state.word(layout.thread_frame)?;
         while address != 0 {
@@ -71,14 +80,6 @@ impl<M: Memory> Walker<'_, M> {
             let position = frame.int(layout.frame_instruction)?.checked_mul(unit)?;
             visit(Step::Frame { address, code: self.code_of(&frame)?, position })?;
             address = frame.word(layout.frame_previous)?;
-        }
-        if layout.thread_cframe != 0 {
-            let (mut cframe, mut below) = (self.state.word(layout.thread_cframe)?, 0);
-            while !is_root(self.state.1, cframe) && cframe > below {
-                visit(Step::Anchor(cframe))?;
-                below = cframe;
-                cframe = Fields(self.memory, cframe).word(layout.cframe_previous).unwrap_or(0);
-            }
         }
         Some(())
     }
