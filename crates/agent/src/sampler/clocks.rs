@@ -18,6 +18,10 @@ use crate::sys;
 /// The calling thread's `CPUCLOCK_PROF` (user and system time) and `CPUCLOCK_VIRT` (user time).
 const ALL_TIME: libc::clockid_t = -4;
 const USER_TIME: libc::clockid_t = -3;
+/// `CPUCLOCK_SCHED`, which is exact but does not tell user code from the kernel.
+const EXACT_TIME: libc::clockid_t = -2;
+/// Ticks count as exact for this long, so that a short thread's one tick keeps its weight.
+const TRUSTED_NS: u64 = 200_000_000;
 /// A tick that comes this soon after a perf signal, with the same registers, fell into our own work.
 const ECHO_NS: u64 = 200_000;
 /// After a sample, the program runs at least this many times as long as the sample took.
@@ -47,6 +51,8 @@ pub struct Clocks {
     tick_ns: u64,
     user: Meter,
     kernel: Meter,
+    /// The exact and the tick-based time at the start.
+    start_ns: (u64, u64),
     /// When the last perf sample ended, and a hash of its registers.
     last_perf: (u64, u64),
     last_cost_ns: u64,
@@ -110,6 +116,7 @@ impl Clocks {
             kernel_unplaced,
             period_ns,
             tick_ns,
+            start_ns: (sys::clock_ns(EXACT_TIME).unwrap_or(0), user_ns + kernel_ns),
             user: Meter::new(user_ns, thinning, seed),
             kernel: Meter::new(kernel_ns, thinning, !seed),
             ..Self::default()
@@ -133,8 +140,9 @@ impl Clocks {
             }
             Trigger::Tick => {
                 let (user_ns, kernel_ns) = read_clocks()?;
-                let user_ns = self.user.advance(user_ns, self.tick_ns);
-                let kernel_ns = self.kernel.advance(kernel_ns, self.tick_ns);
+                let worth = self.tick_worth(user_ns + kernel_ns);
+                let user_ns = (self.user.advance(user_ns, self.tick_ns) as f64 * worth) as u64;
+                let kernel_ns = (self.kernel.advance(kernel_ns, self.tick_ns) as f64 * worth) as u64;
                 // A perf period includes the delivery of its own signal, which must not count twice.
                 let is_echo = self.last_perf.1 == place && now_ns.saturating_sub(self.last_perf.0) < ECHO_NS;
                 (if self.on_perf { 0 } else { user_ns }, if is_echo { 0 } else { kernel_ns })
@@ -151,6 +159,14 @@ impl Clocks {
             return None;
         }
         (user_ns + kernel_ns > 0).then_some(weight)
+    }
+
+    /// On a busy machine, threads are switched in step with the tick, and so meet more or fewer ticks than their time
+    /// is worth. The correction is bounded: work that hides from the tick altogether is lost, not someone else's.
+    fn tick_worth(&self, ticked_ns: u64) -> f64 {
+        let Some(exact_ns) = sys::clock_ns(EXACT_TIME) else { return 1.0 };
+        let since = |now_ns: u64, start_ns| (now_ns.saturating_sub(start_ns) + TRUSTED_NS) as f64;
+        (since(exact_ns, self.start_ns.0) / since(ticked_ns, self.start_ns.1)).clamp(0.5, 1.5)
     }
 
     pub fn postpone(&mut self, weight: Weight) {
