@@ -60,7 +60,7 @@ fn is_script(path: &Path) -> Result<bool> {
     }
 }
 
-fn python() -> Result<PathBuf> {
+pub fn python() -> Result<PathBuf> {
     let in_environment =
         env::var_os("VIRTUAL_ENV").map(|root| Path::new(&root).join("bin/python")).filter(|path| path.exists());
     let on_path = || ["python", "python3"].into_iter().find(|name| launch::find_program(OsStr::new(name)).is_some());

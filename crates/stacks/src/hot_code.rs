@@ -44,7 +44,7 @@ impl HotCode {
                 continue;
             };
             let frame = region.frames(catalog, extent.start)[0];
-            let rows = module.binary.symbols.line_rows(extent.clone()).into_iter();
+            let rows = module.names(catalog).line_rows(&module.binary.symbols, extent.clone()).into_iter();
             let lines = rows.map(|(address, path, line)| CodeLine {
                 offset: address.saturating_sub(extent.start) as u32,
                 file: path.map(|path| catalog.file(&path).id),

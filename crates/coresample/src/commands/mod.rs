@@ -2,6 +2,7 @@
 
 mod annotate;
 mod diff;
+mod doctor;
 pub mod export;
 mod report;
 mod run;
@@ -25,11 +26,14 @@ pub enum Command {
     Export(export::Export),
     /// Explore a recording in the browser
     View(view::View),
+    /// Say what this machine and interpreter allow, and how to get the rest
+    Doctor(doctor::Doctor),
 }
 
 impl Command {
     pub fn execute(self) -> Result<ExitCode> {
         match self {
+            Self::Doctor(command) => command.execute(),
             Self::Run(command) => command.execute(),
             Self::Report(command) => command.execute(),
             Self::Annotate(command) => command.execute(),

@@ -10,13 +10,15 @@ use walk::cpython::Version;
 use walk::cpython::lines::{self, LineRange};
 use walk::record::RawCode;
 
-use super::qualified::qualified_name;
+use super::qualified::QualifiedNames;
 use crate::catalog::Catalog;
 use crate::sources;
 
 #[derive(Default)]
 pub struct Codes {
     by_key: FxHashMap<u64, Code>,
+    /// Before 3.11 a code object does not know its class, but the source does.
+    qualified_names: FxHashMap<FileId, QualifiedNames>,
     frames: FxHashMap<(u64, i32, FrameFlags), FrameId>,
 }
 
@@ -41,7 +43,8 @@ impl Codes {
         let first_line = raw.header.first_line;
         let name = sources::text(&decode(raw.name, raw.header.name_width));
         let text = file.text.filter(|_| !version.at_least(3, 11));
-        let name = text.and_then(|text| qualified_name(&text, first_line, &name)).unwrap_or(name);
+        let names = text.map(|text| self.qualified_names.entry(file.id).or_insert_with(|| QualifiedNames::scan(&text)));
+        let name = names.and_then(|names| names.get(first_line, &name)).unwrap_or(name);
         let function = Function { file: Some(file.id), line: first_line, ..Function::new(name, Layer::Python) };
         let lines = lines::ranges(version, raw.line_table, first_line).collect();
         let code = Code { function: catalog.builder.function(function), file: file.id, first_line, lines };
