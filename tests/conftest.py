@@ -21,7 +21,9 @@ def python():
 @pytest.fixture(scope="session")
 def perf_events(tmp_path_factory):
     output = tmp_path_factory.mktemp("perf") / "probe.csprof"
-    done = subprocess.run([Workspace.tool, "run", "--engine", "perf", "-o", output, "true"], capture_output=True, text=True)
+    done = subprocess.run(
+        [Workspace.tool, "run", "--engine", "perf", "-o", output, "true"], capture_output=True, text=True
+    )
     if "perf events are not allowed" in done.stderr:
         pytest.skip("needs perf events")
 

@@ -174,7 +174,9 @@ def work():
 
 
 def test_the_users_cache_is_left_alone(work, python):
-    script = work.write("main.py", PRELUDE + SIMPLE.replace("CACHE", "True") + "work()\nprint(sum(kernel.stats.cache_hits.values()))")
+    script = work.write(
+        "main.py", PRELUDE + SIMPLE.replace("CACHE", "True") + "work()\nprint(sum(kernel.stats.cache_hits.values()))"
+    )
 
     def users_cache():
         return {path: hashlib.sha256(path.read_bytes()).digest() for path in work.folder.glob("__pycache__/*.nb?")}
@@ -199,7 +201,9 @@ def test_the_users_cache_is_left_alone(work, python):
 def test_lines_reach_isolated_children_and_leave_the_import_system_alone(work, python):
     work.write("site/sitecustomize.py", "import builtins; builtins.customized = True")
     report = "import builtins; print(sys.path, sys.meta_path[-1], len(sys.meta_path), hasattr(builtins, 'customized'))"
-    work.write("child.py", f"import sys; sys.path += sys.argv[1:]\n{PRELUDE}{SIMPLE.replace('CACHE', 'False')}work()\n{report}")
+    work.write(
+        "child.py", f"import sys; sys.path += sys.argv[1:]\n{PRELUDE}{SIMPLE.replace('CACHE', 'False')}work()\n{report}"
+    )
     script = work.write(
         "main.py",
         """
@@ -217,7 +221,9 @@ def test_lines_reach_isolated_children_and_leave_the_import_system_alone(work, p
 
 def test_a_numba_that_defeats_the_hook_runs_on_with_names(work, python):
     breakage = "import llvmlite.ir; del llvmlite.ir.Module.add_debug_info\n"
-    recording = work.record(python, work.write("main.py", PRELUDE + breakage + SIMPLE.replace("CACHE", "False") + "work()"))
+    recording = work.record(
+        python, work.write("main.py", PRELUDE + breakage + SIMPLE.replace("CACHE", "False") + "work()")
+    )
     assert recording.stacks().under("repeat@repeat").share("repeat", ">kernel") > 0.8
     assert "may lack lines" in recording.stderr
 

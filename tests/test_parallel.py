@@ -36,7 +36,9 @@ def test_openmp_workers_stand_under_their_caller(work, python, engine):
         pool.even(60_000_000)  # @second
         pool.uneven(60_000_000)  # @uneven
     """
-    stacks = work.record(python, work.write("main.py", script), engine=engine, env={"OMP_WAIT_POLICY": "active"}).stacks()
+    stacks = work.record(
+        python, work.write("main.py", script), engine=engine, env={"OMP_WAIT_POLICY": "active"}
+    ).stacks()
     assert stacks.under("burn").share("<module>") > 0.95
     for line in "first", "second":
         assert 0.25 < stacks.under("burn").share(f"<module>@{line}", "even", "even", ">burn") < 0.55, stacks
@@ -73,7 +75,10 @@ def test_fortran_openmp_workers_stand_under_their_caller(work, python):
     """
     work.compile("relax.f90", source, "-fopenmp")
     script = "import ctypes\nctypes.CDLL('./relax.so').relax((ctypes.c_double * 2)())  # @call"
-    assert work.record(python, work.write("main.py", script)).stacks().under("*@body").share("<module>@call", "relax") > 0.95
+    assert (
+        work.record(python, work.write("main.py", script)).stacks().under("*@body").share("<module>@call", "relax")
+        > 0.95
+    )
 
 
 def test_openblas_workers_stand_under_the_numpy_line(work, python):

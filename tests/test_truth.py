@@ -27,7 +27,9 @@ def score(work, request):
 
 
 @pytest.mark.parametrize("way", WAYS if EVERYTHING else ["perf", "seccomp"])
-@pytest.mark.parametrize("case", ["python", "cpp", "fortran", "numpy", "kernel", "parallel"])
+@pytest.mark.parametrize(
+    "case", ["python", "cpp", "fortran", "numpy", "kernel", "parallel", "cython", "numba", "stripped"]
+)
 def test_kinds_of_program(score, python, case, way):
     if case == "fortran":
         require("gfortran")

@@ -44,7 +44,9 @@ def find_interpreters():
     pyenv = os.environ.get("PYENV_ROOT", Path.home() / ".pyenv")
     patterns = [*os.environ.get("CORESAMPLE_TEST_PYTHONS", "").split(":"), f"{pyenv}/versions/*/bin/python"]
     for folder in "/usr/bin", "/usr/local/bin":
-        patterns += [f"{folder}/{name}" for name in ("python[23].[0-9]", "python3.1[0-9]", "python3.1[0-9][td]", "pypy3")]
+        patterns += [
+            f"{folder}/{name}" for name in ("python[23].[0-9]", "python3.1[0-9]", "python3.1[0-9][td]", "pypy3")
+        ]
     found = {}
     for path in (path for pattern in patterns for path in sorted(glob.glob(pattern))):
         done = subprocess.run([path, "-c", DESCRIBE], capture_output=True, text=True)

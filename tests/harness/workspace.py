@@ -51,7 +51,9 @@ class Workspace:
         return built
 
     def environment(self, extra=None):
-        return os.environ | {"PATH": f"{TOOL.parent}:{Path(sys.executable).parent}:{os.environ['PATH']}"} | (extra or {})
+        return (
+            os.environ | {"PATH": f"{TOOL.parent}:{Path(sys.executable).parent}:{os.environ['PATH']}"} | (extra or {})
+        )
 
     def start(self, *command, env=None, **options):
         """The caller must wait for the process."""
