@@ -20,7 +20,8 @@ struct entry { struct entry *next, *previous; const char *image; uint64_t size; 
 struct { uint32_t version, action; struct entry *relevant, *first; } __jit_debug_descriptor = {1};
 
 /* push rbx; sub rsp, 32; 1: dec rdi; jnz 1b; add rsp, 32; pop rbx; ret */
-static const unsigned char CODE[] = {0x53, 0x48,0x83,0xec,0x20, 0x48,0xff,0xcf, 0x75,0xfb, 0x48,0x83,0xc4,0x20, 0x5b, 0xc3};
+static const unsigned char CODE[] =
+    {0x53, 0x48,0x83,0xec,0x20, 0x48,0xff,0xcf, 0x75,0xfb, 0x48,0x83,0xc4,0x20, 0x5b, 0xc3};
 
 static void announce(const char *image, uint64_t size) {
     struct entry *entry = calloc(1, sizeof *entry);

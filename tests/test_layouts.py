@@ -4,10 +4,10 @@ import re
 from bisect import bisect_right
 
 import pytest
-from harness import ROOT, Workspace, find_interpreters, interpreter, require
+from harness import ROOT, find_interpreters, interpreter, require
 from harness.interpreters import VERSIONS
 
-TABLES = Workspace.tool.parent / "examples/layout"
+TABLES = ROOT / "target/debug/examples/layout"  # `cargo test` builds it.
 INSTALLED = [found for found in find_interpreters() if not found.label.startswith("pypy")]
 
 
@@ -48,8 +48,9 @@ def every(code):
 for module in "argparse", "inspect", "tarfile":
     path = __import__(module).__file__.rstrip("c")
     for code in every(compile(open(path, "rb").read(), path, "exec")):
-        starts = [(start, line) for start, _, line in code.co_lines()] if hasattr(code, "co_lines") else dis.findlinestarts(code)
-        table = binascii.hexlify(code.co_linetable if hasattr(code, "co_lines") else code.co_lnotab).decode()
+        is_new = hasattr(code, "co_lines")
+        starts = [(start, line) for start, _, line in code.co_lines()] if is_new else dis.findlinestarts(code)
+        table = binascii.hexlify(code.co_linetable if is_new else code.co_lnotab).decode()
         starts = ["%d:%d" % (start, line or 0) for start, line in starts if start < len(code.co_code)]
         sys.stdout.write("%d %s|%s\\n" % (code.co_firstlineno, table, " ".join(starts)))
 """

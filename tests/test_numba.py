@@ -86,11 +86,14 @@ main()
 
 # Each registered object's code, by function. Addresses are filled in later, so they are not part of it.
 MACHINE_CODE = """
-import hashlib, json, re, struct
-from numba.core.codegen import JITCPUCodegen, CPUCodeLibrary
+import hashlib, json, struct
+from numba.core.codegen import CPUCodeLibrary
 images = []
 compiled = CPUCodeLibrary._object_compiled_hook.__func__
-CPUCodeLibrary._object_compiled_hook = classmethod(lambda cls, module, image: (images.append(image), compiled(cls, module, image))[1])
+def keep(cls, module, image):
+    images.append(image)
+    compiled(cls, module, image)
+CPUCodeLibrary._object_compiled_hook = classmethod(keep)
 
 def code_of(image):
     start, count = struct.unpack_from("<Q", image, 40)[0], struct.unpack_from("<H", image, 60)[0]
@@ -153,7 +156,7 @@ def spread(a):
 spread(values)
 """
     script = work.write("main.py", PRELUDE.replace("0.3", "0") + MACHINE_CODE + KINDS + parallel)
-    # Numba builds the addresses of some objects into its code, so both runs need the same ones.
+    # The order of some of Numba's work follows that of its sets.
     same = {"env": {"PYTHONHASHSEED": "0"}}
     bare = json.loads(work.run(numba_python, script, **same).stdout)
     profiled = json.loads(work.record(numba_python, script, **same).stdout)

@@ -15,7 +15,7 @@ VERSIONS = ["2.7", "3.6", "3.7", "3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "
 DESCRIBE = """
 import json, os, platform, sys, sysconfig
 config = sysconfig.get_config_var
-label = "%d.%d" % sys.version_info[:2] + ("t" if config("Py_GIL_DISABLED") else "") + ("d" if config("Py_DEBUG") else "")
+label = "%d.%d" % sys.version_info[:2] + "t" * bool(config("Py_GIL_DISABLED")) + "d" * bool(config("Py_DEBUG"))
 prefix = getattr(sys, "base_prefix", sys.prefix)
 origin = "conda" if os.path.isdir(prefix + "/conda-meta") else "system" if prefix == "/usr" else "source"
 print(json.dumps(dict(label=("pypy" if platform.python_implementation() == "PyPy" else "") + label,

@@ -15,7 +15,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-AGENT_PATH: str  # Set by the agent.
+AGENT_PATH: str = globals()["AGENT_PATH"]  # Set by the agent.
 WRAPPERS = ("__ufunc__.", "__gufunc__.", "cfunc.", "_ZN7cpython")
 PATCHED = ("lowering.BaseLower", "pylowering.PyLower", "codegen.JITCodeLibrary", "caching.IndexDataCacheFile")
 
