@@ -1,0 +1,48 @@
+//! PyPy's calls and frames, as the entries of a sample.
+
+use walk::pypy::{Runtime, Step, Thread, entry};
+use walk::record::PythonEntry;
+
+use super::Miss;
+use super::python::describe_once;
+use crate::guard::Guarded;
+use crate::process::Channel;
+
+/// Fills `entries`, innermost first, and returns their number; or nothing if the calls were being changed.
+/// `state` remembers where the thread's state is.
+pub fn read(
+    channel: &Channel,
+    memory: &Guarded,
+    runtime: &Runtime,
+    state: &mut u64,
+    entries: &mut [PythonEntry],
+) -> Result<Option<usize>, Miss> {
+    // SAFETY: it has no preconditions.
+    let Some(thread) = Thread::find(memory, runtime, unsafe { libc::pthread_self() }, *state) else {
+        return Ok(Some(0));
+    };
+    *state = thread.address;
+    let (half, mut count, mut is_full) = (entries.len() / 2, 0, false);
+    let mut add = |step, room: &mut [PythonEntry], count: &mut usize| {
+        *room.get_mut(*count)? = match step {
+            Step::InterpretedCall(code) => PythonEntry { code, kind: entry::INTERPRETED_CALL, ..Default::default() },
+            Step::CompiledCall(address) => PythonEntry { address, kind: entry::COMPILED_CALL, ..Default::default() },
+            Step::Frame { kind, code_id, code, position } => {
+                // Code that could not be read this time leaves its frame unknown.
+                describe_once(channel, memory, code_id, || thread.code(code), &mut is_full);
+                PythonEntry { code: code_id, address: 0, position, kind }
+            }
+        };
+        *count += 1;
+        (!is_full).then_some(())
+    };
+    if thread.calls(|step| add(step, &mut entries[..half - 1], &mut count)).is_none() {
+        if count < half - 1 {
+            return Ok(None);
+        }
+        entries[count] = PythonEntry { kind: PythonEntry::CUT, ..Default::default() };
+        count += 1;
+    }
+    thread.frames(|step| add(step, &mut entries[..2 * half], &mut count));
+    if is_full { Err(Miss::RingFull) } else { Ok(Some(count)) }
+}
