@@ -129,6 +129,16 @@ impl AddressSpace {
         self.in_binary(address, is_entry) == Some(true)
     }
 
+    /// Old C libraries give a program's first few instructions no unwind table.
+    pub fn is_program_entry(&self, address: u64) -> bool {
+        const ENTRY_BYTES: u64 = 64;
+        let is_entry = |binary: &Binary, stated: u64| {
+            let header = walk::elf::Header::read(&binary.contents.bytes, 0).filter(|_| binary.contents.is_executable());
+            header.is_some_and(|header| stated.wrapping_sub(header.entry) < ENTRY_BYTES)
+        };
+        self.in_binary(address, is_entry) == Some(true)
+    }
+
     /// To the end of the next page, if that can be read.
     fn generated_code(&self, address: u64) -> Option<Vec<u8>> {
         let first = self.generated_page(address / PAGE)?;

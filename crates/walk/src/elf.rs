@@ -31,7 +31,7 @@ pub struct Header {
     _kind: u16,
     machine: u16,
     _version: u32,
-    _entry: u64,
+    pub entry: u64,
     program_headers: u64,
     pub section_headers: u64,
     _flags: u32,

@@ -116,9 +116,9 @@ pub fn unwind(
     }
 }
 
-type Caller = Option<(Registers, Address)>;
+pub type Caller = Option<(Registers, Address)>;
 
-fn step(space: &AddressSpace, stack: &impl Memory, registers: &Registers, address: Address) -> Result<Caller, Gap> {
+pub fn step(space: &AddressSpace, stack: &impl Memory, registers: &Registers, address: Address) -> Result<Caller, Gap> {
     let by_table = space.table_rule(address.inside()).map(|rule| follow(&rule, stack, registers));
     match by_table {
         Some(Ok(None)) => return Ok(None),
@@ -133,6 +133,7 @@ fn step(space: &AddressSpace, stack: &impl Memory, registers: &Registers, addres
         // A coroutine's first function is set up to return to the start of another, which nothing has called.
         (Some(Ok(Some((_, to)))), _) if space.starts_function(to.pc()) || to.pc() == 0 => Ok(None),
         _ if space.is_loader_entry(address.inside()) => Ok(None),
+        (None, _) if space.is_program_entry(address.inside()) => Ok(None),
         (Some(Err(gap)), _) | (None, Some(Err(gap @ Gap::StackNotCopied))) => Err(gap),
         (Some(Ok(_)), _) => Err(Gap::BadReturnAddress),
         (None, _) if space.find(address.inside()).is_some() => Err(Gap::NoTable),
