@@ -16,6 +16,7 @@ mod guard;
 mod libc_next;
 mod numba;
 mod process;
+mod pypy_log;
 mod sampler;
 mod signals;
 mod sys;

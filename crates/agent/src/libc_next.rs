@@ -63,6 +63,8 @@ next_functions! {
     fn pthread_create(thread: *mut pthread_t, attributes: *const pthread_attr_t, function: ThreadFunction,
         argument: *mut c_void) -> c_int;
     fn thrd_create(thread: *mut pthread_t, function: ThreadFunction, argument: *mut c_void) -> c_int;
+    fn getenv(name: *const c_char) -> *mut c_char;
+    fn unsetenv(name: *const c_char) -> c_int;
     fn dlclose(handle: *mut c_void) -> c_int;
     fn execve(path: *const c_char, arguments: Strings, environment: Strings) -> c_int;
     fn execvpe(name: *const c_char, arguments: Strings, environment: Strings) -> c_int;

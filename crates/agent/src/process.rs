@@ -65,6 +65,11 @@ pub fn current() -> Option<&'static Process> {
     (STATE.load(Acquire) == JOINED).then(|| unsafe { &*PROCESS.0.get() }.as_ref())?
 }
 
+/// Unlike [`current`], this never joins, so it is safe while an allocator is starting up.
+pub fn has_joined() -> bool {
+    STATE.load(Acquire) == JOINED
+}
+
 pub fn channel() -> Option<&'static Channel> {
     current()?.channel.as_ref()
 }
@@ -105,6 +110,7 @@ extern "C" fn after_fork() {
     if let Some(process) = unsafe { &mut *PROCESS.0.get() } {
         let inherited = process.channel.take();
         let python = inherited.and_then(|channel| channel.slot.python.get());
+        let pypy = inherited.and_then(|channel| channel.slot.pypy.get());
         if let Some(channel) = inherited {
             // SAFETY: the parent's ring is no longer reachable from this process.
             unsafe { sys::unmap(channel.ring_address, channel.ring.capacity() as usize) };
@@ -114,11 +120,13 @@ extern "C" fn after_fork() {
             process.channel =
                 open_session(process.session.get()).and_then(|file| Channel::claim(process.shared, &file));
             process.channel.iter().for_each(|channel| channel.slot.python.set(python));
+            process.channel.iter().for_each(|channel| channel.slot.pypy.set(pypy));
             process.announce();
         }
     }
     signals::after_fork();
     sampler::after_fork();
+    crate::pypy_log::after_fork();
     thread::after_fork();
     sys::change_mask(libc::SIG_SETMASK, mask);
     sys::set_errno(errno);

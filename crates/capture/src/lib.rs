@@ -10,6 +10,7 @@ pub mod machine;
 mod mapped;
 pub mod perf;
 mod process_memory;
+pub mod pypy;
 mod session;
 mod sys;
 

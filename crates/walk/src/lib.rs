@@ -12,6 +12,7 @@ pub mod elf;
 pub mod hash;
 pub mod loadable;
 mod memory;
+pub mod pypy;
 pub mod record;
 #[allow(unsafe_code)]
 pub mod ring;

@@ -17,6 +17,7 @@ pub mod kind {
     pub const SAMPLE: u32 = 8;
     pub const THREAD_PLACE: u32 = 9;
     pub const NOTE: u32 = 10;
+    pub const PYPY_LOG: u32 = 32;
 }
 
 macro_rules! plain_data {
@@ -167,6 +168,10 @@ pub enum Record<'a> {
     Note(&'a [u8]),
     Code(RawCode<'a>),
     Sample(RawSample<'a>),
+    PyPyLog {
+        header: crate::pypy::LogHeader,
+        bytes: &'a [u8],
+    },
 }
 
 #[derive(Debug)]
@@ -214,6 +219,7 @@ impl<'a> Record<'a> {
             kind::THREAD_PLACE => Self::ThreadPlace(value(rest)?),
             kind::NOTE => Self::Note(rest),
             kind::LOAD => Self::Load { header: value(rest)?, path: rest },
+            kind::PYPY_LOG => Self::PyPyLog { header: value(rest)?, bytes: rest },
             kind::UNLOAD => Self::Unload { start: value(rest)? },
             kind::CODE => {
                 let header: CodeHeader = value(rest)?;

@@ -4,12 +4,14 @@
 //! descriptor stays in the program, and nothing is left behind however the recorder ends.
 
 use core::ffi::CStr;
+use core::marker::PhantomData;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
 use crate::arch::PAGE;
-use crate::cpython::Runtime;
-use crate::ring;
+use crate::{cpython, pypy, ring};
 
 /// Holds `PATH=NAME`: where to open the session, and the name that its file has if it is still this one.
 pub const VARIABLE: &CStr = c"CORESAMPLE_SESSION";
@@ -72,28 +74,28 @@ pub struct Slot {
     /// The weight of samples that found no room in the ring.
     pub lost_ns: AtomicU64,
     pub ring: ring::Control,
-    pub python: Published,
+    pub python: Published<cpython::Runtime, { size_of::<cpython::Runtime>() / 8 }>,
+    pub pypy: Published<pypy::Runtime, { size_of::<pypy::Runtime>() / 8 }>,
 }
-
-const RUNTIME_WORDS: usize = size_of::<Runtime>() / 8;
 
 /// Where this process keeps its Python frames. The recorder finds that out, and the agent reads it.
 #[repr(C)]
-pub struct Published {
+pub struct Published<Runtime, const WORDS: usize> {
     ready: AtomicU64,
-    words: [AtomicU64; RUNTIME_WORDS],
+    words: [AtomicU64; WORDS],
+    runtime: PhantomData<Runtime>,
 }
 
-impl Published {
+impl<Runtime: FromBytes + IntoBytes + Immutable, const WORDS: usize> Published<Runtime, WORDS> {
     pub fn get(&self) -> Option<Runtime> {
         let words = || self.words.each_ref().map(|word| word.load(Relaxed));
-        (self.ready.load(Acquire) != 0).then(|| zerocopy::transmute!(words()))
+        (self.ready.load(Acquire) != 0).then(|| Runtime::read_from_bytes(words().as_bytes()).ok())?
     }
 
     pub fn set(&self, runtime: Option<Runtime>) {
         self.ready.store(0, Release);
         if let Some(runtime) = runtime {
-            let words: [u64; RUNTIME_WORDS] = zerocopy::transmute!(runtime);
+            let words = runtime.as_bytes().as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word));
             self.words.iter().zip(words).for_each(|(slot, word)| slot.store(word, Relaxed));
             self.ready.store(1, Release);
         }

@@ -2,6 +2,7 @@
 
 mod clocks;
 mod modules;
+mod pypy;
 mod python;
 mod stack;
 

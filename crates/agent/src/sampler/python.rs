@@ -27,6 +27,7 @@ static SALT: AtomicU64 = AtomicU64::new(1);
 #[repr(C)]
 pub struct PythonStack {
     states: ThreadStates,
+    pypy_state: u64,
     len: usize,
     previous_len: usize,
     /// Root first, once the walk is over.
@@ -47,6 +48,11 @@ impl PythonStack {
     /// Walks this thread's frames, and returns the sample's flags.
     pub fn read(&mut self, channel: &Channel, memory: &Guarded) -> Result<u32, Miss> {
         self.len = 0;
+        if let Some(runtime) = channel.slot.pypy.get() {
+            let count = super::pypy::read(channel, memory, &runtime, &mut self.pypy_state, &mut self.entries)?;
+            self.put_in_order(count.unwrap_or(0));
+            return Ok(if count.is_some() { 0 } else { SampleHeader::PYTHON_UNREADABLE });
+        }
         let Some(runtime) = channel.slot.python.get() else { return Ok(SampleHeader::PYTHON_UNKNOWN) };
         let mut codes = Codes { channel, memory, layout: &runtime.layout, recent: [(0, 0); RECENT_SLOTS], full: false };
         let (entries, mut count) = (&mut self.entries, 0);
@@ -111,28 +117,38 @@ impl Codes<'_> {
         let recent = (address >> 4 ^ address >> 8) as usize % RECENT_SLOTS;
         if self.recent[recent].0 != address {
             let key = CodeObject::key(self.memory, self.layout, address)?;
-            let (slot, salted) = (&SENT[key as usize % SENT_SLOTS], key.wrapping_add(SALT.load(Relaxed)));
-            if slot.load(Acquire) != salted {
-                self.describe(key, CodeObject::read(self.memory, self.layout, address)?)?;
-                slot.store(salted, Release);
-            }
+            let read = || CodeObject::read(self.memory, self.layout, address);
+            describe_once(self.channel, self.memory, key, read, &mut self.full)?;
             self.recent[recent] = (address, key);
         }
         Some(self.recent[recent].1)
     }
+}
 
-    fn describe(&mut self, key: u64, code: CodeObject) -> Option<()> {
-        let (header, parts) = code.record(key);
-        let len = size_of_val(&header) + parts.iter().map(|part| part.len as usize).sum::<usize>();
-        let record = self.channel.ring.reserve(kind::CODE, len);
-        self.full = record.is_none();
-        let mut record = record?;
-        let mut rest = &mut record[..];
-        rest.split_off_mut(..size_of_val(&header))?.copy_from_slice(header.as_bytes());
-        for part in parts {
-            self.memory.read(part.address, rest.split_off_mut(..part.len as usize)?)?;
-        }
-        record.commit();
-        Some(())
+/// Sends a code object, unless the recorder has it. `full` is set if that failed for lack of room.
+pub fn describe_once(
+    channel: &Channel,
+    memory: &Guarded,
+    key: u64,
+    read: impl FnOnce() -> Option<CodeObject>,
+    full: &mut bool,
+) -> Option<()> {
+    let (slot, salted) = (&SENT[key as usize % SENT_SLOTS], key.wrapping_add(SALT.load(Relaxed)));
+    if slot.load(Acquire) == salted {
+        return Some(());
     }
+    let code = read()?;
+    let (header, parts) = code.record(key);
+    let len = size_of_val(&header) + parts.iter().map(|part| part.len as usize).sum::<usize>();
+    let record = channel.ring.reserve(kind::CODE, len);
+    *full = record.is_none();
+    let mut record = record?;
+    let mut rest = &mut record[..];
+    rest.split_off_mut(..size_of_val(&header))?.copy_from_slice(header.as_bytes());
+    for part in parts {
+        memory.read(part.address, rest.split_off_mut(..part.len as usize)?)?;
+    }
+    record.commit();
+    slot.store(salted, Release);
+    Some(())
 }

@@ -63,6 +63,8 @@ pub enum Event {
         time_ns: u64,
         weight_ns: u64,
     },
+    /// The layout of the process's PyPy, or why it is not known.
+    PyPy(Result<Box<walk::pypy::Layout>, String>),
     Ended,
 }
 
@@ -112,6 +114,7 @@ impl Collector {
             uses_perf: engine == Engine::Perf,
             inspectors,
             files: ModuleFiles::default(),
+            pypy: Default::default(),
             batch: Batch::default(),
             threads_without_perf: 0,
         };
@@ -151,6 +154,7 @@ struct Context {
     uses_perf: bool,
     inspectors: Inspectors,
     files: ModuleFiles,
+    pypy: crate::pypy::Calibrations,
     ledger: Ledger,
     batch: Batch,
     threads_without_perf: u32,
@@ -217,6 +221,10 @@ impl Drain {
         let mut new: Vec<_> = (0..reached).filter(is_new).collect();
         new.sort_by_cached_key(|&index| shared.slots[index].serial.load(Relaxed));
 
+        // A forked child goes on with what its parent had sent by then.
+        if !new.is_empty() && self.backlog.load(Relaxed) < MAX_BACKLOG_BYTES {
+            self.targets.iter_mut().for_each(|target| target.drain(&mut self.context));
+        }
         for index in new {
             let Some(mut target) = Target::new(&self.context.session, index) else { continue };
             // The same pid again means that the process has called `exec`.

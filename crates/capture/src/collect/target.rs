@@ -36,6 +36,8 @@ pub struct Target {
     ring: Option<RingMapping>,
     executable_path: PathBuf,
     executable: Option<Image>,
+    /// With the start of PyPy's library, until the agent has been told.
+    pypy: Option<(crate::pypy::Calibration, u64)>,
     /// A thread without a clock stays on its timer.
     clocks: FxHashMap<u32, Option<ThreadClock>>,
     jit_lists: Vec<JitList>,
@@ -68,6 +70,7 @@ impl Target {
             ring: Some(session.map_ring(index)?),
             executable_path: PathBuf::new(),
             executable: None,
+            pypy: None,
             clocks: FxHashMap::default(),
             jit_lists: Vec::new(),
             has_sleeping_callers: false,
@@ -105,6 +108,7 @@ impl Target {
         }
         self.slot.ring.lap_bytes.fetch_max((drained * ROUNDS_PER_LAP).min(ring.capacity() / 4), Relaxed);
         self.ring = Some(mapping);
+        self.publish_pypy(context);
         // Only now, since many threads end within the round in which they began.
         round.new_threads.iter().for_each(|&tid| self.start_clock(context, tid));
         if let Some(first_sample) = round.first_sample {
@@ -131,6 +135,7 @@ impl Target {
     pub fn free(self, session: &Session) {
         self.slot.ring.reset();
         self.slot.python.set(None);
+        self.slot.pypy.set(None);
         self.slot.lost_ns.store(0, Relaxed);
         let is_clean = session.clear_ring(self.index).is_ok();
         self.slot.state.store(if is_clean { FREE } else { walk::session::CLAIMED }, Release);
@@ -211,7 +216,21 @@ impl Target {
         }
         self.has_sleeping_callers |= path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"workqueue."));
         let event = Event::Loaded { header, path: file.path.clone(), bytes: file.bytes };
+        if crate::pypy::is_library(&file.path) {
+            self.pypy = Some((context.pypy.get(header.identity, &file.path, &self.executable_path), header.start));
+        }
         self.emit(context, event);
+        self.publish_pypy(context);
+    }
+
+    fn publish_pypy(&mut self, context: &mut Context) {
+        let Some((calibration, start)) = &self.pypy else { return };
+        let Some(result) = calibration.get().cloned() else { return };
+        if let Ok(layout) = result {
+            self.slot.pypy.set(Some(walk::pypy::Runtime { layout, start: *start }));
+        }
+        self.pypy = None;
+        self.emit(context, Event::PyPy(result.map(Box::new)));
     }
 
     /// Code is registered before it runs, so what is there now goes ahead of the samples that were just taken out.
