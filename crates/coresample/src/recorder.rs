@@ -104,6 +104,7 @@ fn feed(assembler: &mut Assembler, key: u32, event: Event) {
         Event::JitObject(image) => assembler.add_jit_object(key, image),
         Event::Record { kind, bytes } => Record::parse(kind, &bytes).iter().for_each(|r| assembler.add_record(key, r)),
         Event::Lost { time_ns, weight_ns } => assembler.add_lost(Some(key), time_ns, weight_ns),
+        Event::PyPy(layout) => assembler.calibrate_pypy(key, layout.map(|layout| *layout)),
         Event::Ended => assembler.end_process(key),
     }
 }

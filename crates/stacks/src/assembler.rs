@@ -47,6 +47,7 @@ pub struct Assembler {
     map_entries: Vec<MapEntry>,
     hot_code: HotCode,
     scratch: Scratch,
+    pypy_logs: crate::pypy::Logs,
 }
 
 impl Assembler {
@@ -67,6 +68,7 @@ impl Assembler {
             map_entries,
             hot_code,
             scratch,
+            pypy_logs: Default::default(),
         }
     }
 
@@ -130,6 +132,13 @@ impl Assembler {
         std::mem::take(&mut self.map_entries)
     }
 
+    /// Tells how the process's PyPy lays out its objects, or why that is not known.
+    pub fn calibrate_pypy(&mut self, key: u32, layout: Result<walk::pypy::Layout, String>) {
+        if let Some(process) = self.processes.get_mut(&key) {
+            process.pypy.calibrate(&mut self.catalog, layout);
+        }
+    }
+
     pub fn add_record(&mut self, key: u32, record: &Record) {
         let Some(process) = self.processes.get_mut(&key) else { return };
         match *record {
@@ -147,6 +156,9 @@ impl Assembler {
             }
             Record::Unload { start } => process.space.remove(start),
             Record::Code(ref code) => process.add_code(&mut self.catalog, code),
+            Record::PyPyLog { ref header, bytes } => {
+                process.pypy.add_log(&mut self.catalog, &mut self.pypy_logs, header, bytes)
+            }
             Record::Sample(ref sample) => self.add_sample(key, sample),
             Record::Process { .. } | Record::Load { .. } | Record::ThreadPlace(_) => {}
         }

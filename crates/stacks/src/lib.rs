@@ -19,6 +19,7 @@ mod native;
 mod numba;
 mod parallel;
 mod process;
+mod pypy;
 pub mod source_paths;
 mod sources;
 mod stack_image;

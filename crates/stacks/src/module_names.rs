@@ -9,7 +9,7 @@ use profile::FunctionFlags;
 
 use crate::cython::{CythonModule, Part, Role};
 use crate::source_paths::SourcePaths;
-use crate::symbols::{InferredNames, Name, SourceFrame, Symbols};
+use crate::symbols::{InferredNames, Name, RPythonNames, SourceFrame, Symbols};
 
 #[derive(Clone, Debug, Default)]
 pub struct NamedFrame {
@@ -40,12 +40,13 @@ pub struct ModuleNames {
     source_paths: SourcePaths,
     cython: OnceCell<Option<CythonModule>>,
     inferred: OnceCell<InferredNames>,
+    rpython: OnceCell<Option<RPythonNames>>,
 }
 
 impl ModuleNames {
     pub fn new(path: &Path, source_paths: &SourcePaths) -> ModuleNames {
-        let (cython, inferred) = Default::default();
-        ModuleNames { path: path.to_owned(), source_paths: source_paths.clone(), cython, inferred }
+        let (cython, inferred, rpython) = Default::default();
+        ModuleNames { path: path.to_owned(), source_paths: source_paths.clone(), cython, inferred, rpython }
     }
 
     /// The function at `address`, then the callees inlined there. Empty if nothing is known.
@@ -120,6 +121,12 @@ impl ModuleNames {
     }
 
     fn inferred_at(&self, symbols: &Symbols, address: u64) -> Option<NamedFrame> {
+        if let Some(names) = self.rpython.get_or_init(|| RPythonNames::read(symbols)) {
+            let name = names.at(symbols, address)?;
+            let source = SourceFrame { name: Some(Name { short: name.into(), full: None }), ..SourceFrame::default() };
+            let flags = FunctionFlags::INFERRED | glue_if(crate::pypy::is_plumbing(name));
+            return Some(NamedFrame { source, flags, cython: None });
+        }
         let inferred = self.inferred(symbols).at(address)?;
         let (short, cython) = match self.cython(symbols).map(|module| module.describe_inferred(inferred)) {
             Some((name, part)) => (name, Some(part)),

@@ -11,6 +11,7 @@ use crate::catalog::Catalog;
 use crate::cpython::{Codes, Instance, Merger, Step};
 use crate::jit::{self, Listings};
 use crate::parallel::{self, Regions};
+use crate::pypy::{self, PyPy};
 use crate::stack_image::StackImage;
 use crate::unwind::{self, Address, Gap, NativeFrame};
 use crate::{native, numba};
@@ -28,6 +29,7 @@ pub struct Process {
     /// Once it has loaded Numba.
     pub numba: Option<numba::Compiler>,
     listings: Listings,
+    pub pypy: PyPy,
     directory: PathBuf,
     python: Option<Instance>,
     codes: Codes,
@@ -61,8 +63,20 @@ pub struct Resolved {
 
 impl Process {
     pub fn new(id: ProcessId, directory: PathBuf, space: AddressSpace, listings: Listings) -> Self {
-        let (threads, codes, regions, numba) = Default::default();
-        Self { id, threads, space, regions, numba, listings, directory, python: None, codes, generated_code_read_ns: 0 }
+        let (threads, codes, regions, numba, pypy) = Default::default();
+        Self {
+            id,
+            threads,
+            space,
+            regions,
+            numba,
+            pypy,
+            listings,
+            directory,
+            python: None,
+            codes,
+            generated_code_read_ns: 0,
+        }
     }
 
     pub fn load(&mut self, catalog: &mut Catalog, region: Region) {
@@ -77,10 +91,12 @@ impl Process {
         if numba::is_extension(&region.module.binary.path) {
             self.numba.get_or_insert_default();
         }
+        self.pypy.load(&region);
         self.space.add(region);
     }
 
     pub fn add_code(&mut self, catalog: &mut Catalog, code: &RawCode) {
+        self.pypy.add_code(code);
         if let Some(python) = &self.python {
             self.codes.add(catalog, python.version, &self.directory, code);
         }
@@ -101,11 +117,16 @@ impl Process {
 
         let (space, python) = (&self.space, self.python.as_ref());
         let mut restarts = python.map(|python| python.restarts(space, &stack, entries));
-        unwind::unwind(space, &stack, header.registers, |sp| restarts.as_mut()?(sp), &mut scratch.native);
+        let for_pypy = pypy::Sample { header, entries, stack: &stack, space, directory: &self.directory };
+        let pypy_steps = self.pypy.steps(catalog, &for_pypy, &mut scratch.native);
+        if pypy_steps.is_none() {
+            unwind::unwind(space, &stack, header.registers, |sp| restarts.as_mut()?(sp), &mut scratch.native);
+        }
         let native = &scratch.native;
         python.inspect(|python| python.learn(native, entries));
         let is_eval = |frame: &NativeFrame| python.is_some_and(|python| python.is_eval(frame));
-        let steps = scratch.merger.merge(python.map(|python| python.version), native, entries, &stack, is_eval);
+        let version = python.map(|python| python.version);
+        let steps = pypy_steps.unwrap_or_else(|| scratch.merger.merge(version, native, entries, &stack, is_eval));
 
         let (codes, listings, frames) = (&mut self.codes, &mut self.listings, &mut scratch.frames);
         let mut namer =
@@ -152,6 +173,7 @@ impl Namer<'_> {
             Step::Gap(Gap::StackNotCopied) if self.header.flags & SampleHeader::STACK_CUT != 0 => {
                 self.state(state::TRUNCATED)
             }
+            Step::Frame(frame) => self.frames.push(frame),
             Step::Gap(gap) => self.gap(gap),
             Step::Cut => self.state(state::TRUNCATED),
         }

@@ -81,6 +81,7 @@ impl Run {
         let command = self.program.command()?;
         let (engine, notes) = self.engine.choose(rate)?;
         let agent = agent_file::install()?;
+        capture::pypy::prepare(&command[0]);
         let session = Session::create(rate)?;
         let mut output = Output::open(self.output)?;
 

@@ -16,6 +16,7 @@ pub struct Exports(Vec<(u64, bool)>);
 
 pub fn layer_of(module: &NativeModule, address: u64, function: &SourceFrame) -> Layer {
     let is_interpreter = is_stock_name(&module.binary.name())
+        || crate::pypy::is_stock_name(&module.binary.name())
         || module.interpreter.as_ref().is_some_and(|interpreter| {
             let name = function.raw_name.as_deref().unwrap_or_default();
             match function.defined_in.as_deref() {

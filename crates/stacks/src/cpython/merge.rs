@@ -19,6 +19,8 @@ pub enum Step {
         code: u64,
         position: i32,
     },
+    /// A frame that its runtime has named already.
+    Frame(profile::FrameId),
     Gap(Gap),
     Cut,
 }

@@ -22,6 +22,7 @@ use debug_files::DebugFiles;
 use dwarf::Dwarf;
 use elf::Elf;
 use extents::Extents;
+pub(crate) use inferred::rpython::RPythonNames;
 pub(crate) use inferred::slots::SLOTS;
 pub use inferred::{InferredName, InferredNames};
 use names::Language;

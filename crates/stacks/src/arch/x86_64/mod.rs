@@ -1,4 +1,5 @@
 mod epilogue;
+pub mod pypy;
 
 use std::ops::Range;
 

@@ -4,6 +4,7 @@
 //! with itself, a function stays unnamed.
 
 mod data;
+pub mod rpython;
 pub mod slots;
 mod tables;
 mod tracebacks;
