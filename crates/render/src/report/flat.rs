@@ -5,10 +5,11 @@ use std::io::{self, Write};
 use profile::{CallTree, Cost, ProcessId, Profile};
 use rustc_hash::FxHashMap;
 
+use super::compiled::{self, Modes};
 use super::rows::{Subject, rows};
 use super::{By, Options};
 use crate::figures::{counted, percent};
-use crate::labels::Labels;
+use crate::labels::{Labels, Place};
 use crate::source::Sources;
 use crate::terminal::cells::{self, Split};
 use crate::terminal::{Column, Grid, Paint, Style, Text};
@@ -23,6 +24,7 @@ pub fn write(tree: &CallTree, options: &Options, style: &Style, out: &mut dyn Wr
         labels: Labels::new(profile),
         sources: Sources::new(profile),
         splits: if has_total { FxHashMap::default() } else { splits(profile) },
+        modes: if options.by == By::Line { compiled::by_line(tree) } else { FxHashMap::default() },
         by: options.by,
     };
 
@@ -47,7 +49,12 @@ fn columns(by: By) -> Vec<Column> {
     let (pid, host, rank) = (Column::figure("PID"), Column::text("Host"), Column::figure("Rank"));
     match by {
         By::Function => vec![layer, Column::text("Function"), Column::path("Where")],
-        By::Line => vec![Column::path("Line"), Column::text("Function").optional(), Column::code("Code")],
+        By::Line => vec![
+            Column::figure("Compiled"),
+            Column::path("Line"),
+            Column::text("Function").optional(),
+            Column::code("Code"),
+        ],
         By::Module => vec![Column::text("Module"), Column::path("Folder").optional()],
         By::Layer => vec![Column::text("Layer")],
         By::Thread => vec![host, rank, pid, Column::figure("TID"), Column::text("Thread"), layers],
@@ -70,6 +77,7 @@ struct Describer<'a> {
     labels: Labels<'a>,
     sources: Sources<'a>,
     splits: FxHashMap<Subject, Split>,
+    modes: FxHashMap<Place, Modes>,
     by: By,
 }
 
@@ -87,7 +95,8 @@ impl Describer<'_> {
             }
             Subject::Line(place, function) => {
                 let [name, text] = cells::name_and_text(&profile.functions[function], self.sources.text(place));
-                vec![Text::plain(labels.place(place)), name, text]
+                let compiled = self.modes.get(&place).map(|modes| format!("{:.0}%", modes.compiled_share() * 100.0));
+                vec![compiled.map(Text::plain).unwrap_or_default(), Text::plain(labels.place(place)), name, text]
             }
             Subject::Module(id) => {
                 let module = &profile.modules[id];

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use profile::{CallTree, Cost, Direction, FunctionId, ProcessId, Profile, Weight};
 use serde::Serialize;
 
+use super::compiled::{self, Modes};
 use super::rows::{Subject, rows};
 use super::{By, Options, Shape, callgraph};
 use crate::json::{self, Function, Overview, Time};
@@ -31,14 +32,42 @@ struct Row<'a> {
 #[derive(Serialize)]
 #[serde(untagged)]
 enum About<'a> {
-    Function { function: Function<'a> },
-    Line { file: Option<&'a str>, line: Option<u32>, text: Option<String>, function: Function<'a> },
-    Module { name: &'a str, path: Option<&'a str> },
-    Layer { layer: &'static str },
-    Thread { tid: u32, name: &'a str, process: Process<'a> },
-    Process { process: Process<'a> },
-    Branch { depth: usize, recursive: bool, function: Function<'a> },
-    Calls { function: Function<'a>, callers: Vec<Call<'a>>, callees: Vec<Call<'a>> },
+    Function {
+        function: Function<'a>,
+    },
+    Line {
+        file: Option<&'a str>,
+        line: Option<u32>,
+        text: Option<String>,
+        function: Function<'a>,
+        #[serde(flatten)]
+        modes: Option<Modes>,
+    },
+    Module {
+        name: &'a str,
+        path: Option<&'a str>,
+    },
+    Layer {
+        layer: &'static str,
+    },
+    Thread {
+        tid: u32,
+        name: &'a str,
+        process: Process<'a>,
+    },
+    Process {
+        process: Process<'a>,
+    },
+    Branch {
+        depth: usize,
+        recursive: bool,
+        function: Function<'a>,
+    },
+    Calls {
+        function: Function<'a>,
+        callers: Vec<Call<'a>>,
+        callees: Vec<Call<'a>>,
+    },
 }
 
 #[derive(Serialize)]
@@ -73,19 +102,21 @@ pub fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -> io::R
 fn table<'a>(tree: &CallTree<'a>, options: &Options) -> Vec<(About<'a>, Cost)> {
     let profile = tree.profile;
     let sources = Sources::new(profile);
+    let modes = compiled::by_line(tree);
     let about = |subject| match subject {
         Subject::Function(id) if options.by == By::Module => {
             About::Module { name: &profile.functions[id].name, path: None }
         }
         Subject::Function(id) => About::Function { function: Function::of(profile, id) },
-        Subject::Line(Place::Line(file, line), id) => About::Line {
+        Subject::Line(place @ Place::Line(file, line), id) => About::Line {
+            modes: modes.get(&place).copied(),
             file: Some(&profile.files[file].path),
             line: Some(line),
             text: sources.line(file, line).map(String::from),
             function: Function::of(profile, id),
         },
         Subject::Line(Place::Function(_), id) => {
-            About::Line { file: None, line: None, text: None, function: Function::of(profile, id) }
+            About::Line { file: None, line: None, text: None, function: Function::of(profile, id), modes: None }
         }
         Subject::Module(id) => {
             About::Module { name: profile.modules[id].name(), path: Some(&profile.modules[id].path) }

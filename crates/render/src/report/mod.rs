@@ -1,6 +1,7 @@
 //! `report`: self and total time as a table, a tree or a call graph.
 
 mod callgraph;
+mod compiled;
 mod flat;
 pub(crate) mod frame;
 pub mod json;
