@@ -71,8 +71,7 @@ def profile(work):
 
 
 TRUTH = [(build, case, way) for build in BUILDS for case in ("pypy", "python", "kernel") for way in ("perf", "timer")]
-USUAL_TRUTH = [("system", "pypy", "perf"), ("conda", "pypy", "timer"), ("conda", "python", "perf")]
-USUAL_TRUTH += [("system", "kernel", "perf")]
+USUAL_TRUTH = [("system", "pypy", "perf"), ("conda", "pypy", "timer"), ("conda", "pypy", "perf")]
 
 
 @pytest.mark.parametrize("build, case, way", TRUTH if EVERYTHING else USUAL_TRUTH)
