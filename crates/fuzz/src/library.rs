@@ -1,0 +1,99 @@
+//! Executables and libraries.
+
+use std::fs;
+use std::ops::Range;
+use std::path::Path;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use stacks::module_names::ModuleNames;
+use stacks::source_paths::SourcePaths;
+use stacks::symbols::Symbols;
+use walk::elf::{Image, Segments};
+use walk::loadable::{self, Files, HEAD_BYTES};
+
+pub const PATH: &str = "/nonexistent/geo.so";
+const PLACEHOLDER: [u8; 120] = [b'p'; 120];
+
+/// One for each way in which Python frames are merged.
+pub static LIBRARIES: LazyLock<[Library; 3]> = LazyLock::new(|| [9, 10, 12].map(Library::build));
+
+pub struct Library {
+    pub bytes: &'static [u8],
+    pub code: Range<u64>,
+}
+
+impl Library {
+    fn build(minor: u32) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("geo.c"), include_str!("library.c")).unwrap();
+        let status = Command::new("cc")
+            .args(["-O1", "-g", "-shared", "-fPIC", "-Wl,-z,noseparate-code,-z,norelro", "geo.c", "-o", "geo.so"])
+            .arg(format!("-DVERSION={}", 3 << 24 | minor << 16 | 0xf0))
+            .arg(format!("-DPLACEHOLDER={}", str::from_utf8(&PLACEHOLDER).unwrap()))
+            .current_dir(&folder)
+            .status();
+        assert!(status.expect("the targets need a C compiler").success());
+        let bytes = &*fs::read(folder.path().join("geo.so")).unwrap().leak();
+        let symbols = Symbols::new(bytes, Path::new(PATH), |_| None);
+        let start = symbols.symbols().map(|symbol| symbol.extent.start).min().unwrap();
+        Self { bytes, code: start..start + 512 }
+    }
+}
+
+/// The names of the functions at every few bytes of the code.
+fn names_in(bytes: &'static [u8]) -> Vec<String> {
+    let path = Path::new(PATH);
+    let (symbols, names) = (Symbols::new(bytes, path, |_| None), ModuleNames::new(path, &SourcePaths::default()));
+    names.line_rows(&symbols, 0..u64::MAX);
+    names.inferred(&symbols);
+    let frames = LIBRARIES[0].code.clone().step_by(8).flat_map(|address| names.frames_at(&symbols, address));
+    frames.filter_map(|frame| Some(frame.source.name?.short)).collect()
+}
+
+pub fn binaries() -> Vec<Vec<u8>> {
+    vec![LIBRARIES[0].bytes.to_vec()]
+}
+
+pub fn binary(bytes: &[u8]) -> bool {
+    let bytes = &*bytes.to_vec().leak();
+    loadable::obstacle(&OneFile(bytes), bytes);
+    Segments::of_file(&bytes).and_then(|table| table.identity(&bytes, |segment| segment.offset));
+    let is_interpreter = stacks::cpython::find_runtime(Image { bytes, bias: 0 }, None).is_some();
+    !names_in(bytes).is_empty() && is_interpreter
+}
+
+pub fn cython_names() -> Vec<Vec<u8>> {
+    ["__pyx_pw_3geo_6Vector_3norm", "__pyx_fuse_0_1__pyx_f_3geo_project", "__pyx_gb_3geo_4walk_7genexpr_2generator1"]
+        .map(Into::into)
+        .into()
+}
+
+/// Gives the name to a function of a Cython module.
+pub fn cython_name(name: &[u8]) -> bool {
+    let (mut bytes, name) = (LIBRARIES[0].bytes.to_vec(), &name[..name.len().min(PLACEHOLDER.len())]);
+    for start in memchr::memmem::find_iter(LIBRARIES[0].bytes, &PLACEHOLDER) {
+        bytes[start..][..PLACEHOLDER.len()].fill(0);
+        bytes[start..][..name.len()].copy_from_slice(name);
+    }
+    names_in(bytes.leak()).iter().any(|name| name.starts_with("geo."))
+}
+
+/// Every path leads to the same file, so a script is its own interpreter.
+struct OneFile(&'static [u8]);
+
+impl Files for OneFile {
+    type File = &'static [u8];
+
+    fn open(&self, _: &[u8]) -> Option<Self::File> {
+        Some(self.0)
+    }
+
+    fn head(&self, file: &Self::File, buffer: &mut [u8; HEAD_BYTES]) -> usize {
+        buffer.iter_mut().zip(*file).map(|(place, byte)| *place = *byte).count()
+    }
+
+    fn is_set_uid(&self, _: &Self::File) -> bool {
+        false
+    }
+}
