@@ -115,6 +115,21 @@ def test_signals_reach_the_program_once(work, launch, send):
     assert has_profile(work)
 
 
+@pytest.mark.parametrize("pattern", [b"coresample run", b"main.py"])
+def test_a_signal_for_each_process_that_matches_a_pattern_arrives_once(launch, pattern):
+    """As `pkill -f` sends it, but only among this test's processes."""
+    tool = launch(LISTENER)
+    tool.stdout.readline()
+    family = [tool.pid]
+    for _ in "recorder", "program":
+        family.append(int(Path(f"/proc/{family[-1]}/task/{family[-1]}/children").read_text()))
+    matching = [pid for pid in family if pattern in Path(f"/proc/{pid}/cmdline").read_bytes().replace(b"\0", b" ")]
+    # In this order the outcome does not depend on timing.
+    for pid in reversed(matching):
+        os.kill(pid, signal.SIGRTMIN)
+    assert rest_of(tool) == [str(int(signal.SIGRTMIN))]
+
+
 def test_a_burst_for_the_group_is_not_multiplied(launch):
     tool = launch(LISTENER)
     tool.stdout.readline()

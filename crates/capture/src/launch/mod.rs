@@ -8,6 +8,7 @@ mod executable;
 mod inherited;
 mod job;
 mod signals;
+mod title;
 mod waiter;
 
 use std::ffi::{OsStr, OsString};
@@ -83,6 +84,7 @@ impl Recorder {
             env::set_var(OsStr::from_bytes(session::VARIABLE.to_bytes()), variable);
         }
 
+        title::imitate(command);
         let mut program = Command::new(&command[0]);
         let waiter = self.waiter.try_clone().map_err(failed)?;
         let before_exec = move || {
