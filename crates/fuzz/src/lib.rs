@@ -5,11 +5,14 @@
 #![forbid(unsafe_code)]
 
 mod choices;
+mod jit;
 mod library;
 mod memory;
 mod recording;
 mod samples;
 mod text;
+
+use jit::sources;
 
 pub struct Target {
     pub name: &'static str,
@@ -35,6 +38,9 @@ targets! {
     text::mangled_name from text::mangled_names,
     text::python_source from text::python_sources,
     text::cython_comments from text::generated_files,
+    jit::perf_map from jit::maps,
+    jit::jitdump from jit::dumps,
+    jit::numba_name from jit::numba_names,
     library::cython_name from library::cython_names,
     library::binary from library::binaries,
 }

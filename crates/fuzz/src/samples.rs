@@ -25,7 +25,8 @@ struct Recorder {
 
 impl Recorder {
     fn new(library: &'static Library) -> Self {
-        let options = Options { keep_source: true, source_paths: Default::default(), map_file: |_| None };
+        let options =
+            Options { keep_source: true, source_paths: Default::default(), map_file: |_| None, list_generated: true };
         let mut assembler = Assembler::new(Run::default(), 0, options);
         let process = NewProcess {
             pid: u32::MAX,
