@@ -14,6 +14,8 @@ use super::{GeneratedFrame, jitdump, listed_function, module_named, perf_map};
 use crate::catalog::Catalog;
 
 const LOOK_EVERY: Duration = Duration::from_millis(5);
+/// That takes a read of the process's whole memory map.
+const SEARCH_EVERY: Duration = Duration::from_millis(250);
 const MAX_BYTES_AT_ONCE: u64 = 256 << 20;
 /// File times come from a coarse clock.
 const CLOCK_SLACK: Duration = Duration::from_millis(20);
@@ -34,11 +36,12 @@ pub struct Listings {
     dump: Option<(PathBuf, u64, jitdump::Parser)>,
     functions: BTreeMap<u64, Listed>,
     looked: Option<Instant>,
+    searched: Option<Instant>,
 }
 
 impl Listings {
     pub fn new(pid: u32, started: SystemTime) -> Self {
-        Self { pid, started, map_read: 0, dump: None, functions: BTreeMap::new(), looked: None }
+        Self { pid, started, map_read: 0, dump: None, functions: BTreeMap::new(), looked: None, searched: None }
     }
 
     pub fn frame(&mut self, catalog: &mut Catalog, address: u64) -> Option<FrameId> {
@@ -63,7 +66,8 @@ impl Listings {
         if let Some(bytes) = read_from(Path::new(&format!("/tmp/perf-{}.map", self.pid)), self.map_read, self.started) {
             self.map_read += perf_map::parse(&bytes, &mut found) as u64;
         }
-        if self.dump.is_none() {
+        if self.dump.is_none() && self.searched.is_none_or(|searched| searched.elapsed() >= SEARCH_EVERY) {
+            self.searched = Some(Instant::now());
             self.dump = self.find_dump().map(|path| (path, 0, jitdump::Parser::default()));
         }
         if let Some((path, read, parser)) = &mut self.dump
