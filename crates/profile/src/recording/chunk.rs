@@ -3,7 +3,9 @@
 use std::io::{self, Read};
 
 /// No chunk is larger than this, packed or unpacked. It bounds the memory that a hostile file can claim at once.
-const MAX_BYTES: usize = 256 << 20;
+const MAX_BYTES: usize = 64 << 20;
+/// A file may unpack to `MAX_BYTES` and this many times its own size. So a small one cannot claim much in all.
+const MAX_RATIO: usize = 1024;
 const HEADER_BYTES: usize = 12;
 const COMPRESSION_LEVEL: i32 = 3;
 
@@ -20,7 +22,16 @@ pub fn pack(records: &[u8]) -> io::Result<Vec<u8>> {
     Ok(header.iter().flat_map(|field| field.to_le_bytes()).chain(packed).collect())
 }
 
-pub fn read(input: &mut impl Read) -> io::Result<Chunk> {
+/// What a file may still unpack to.
+pub struct Allowance(usize);
+
+impl Default for Allowance {
+    fn default() -> Self {
+        Self(MAX_BYTES)
+    }
+}
+
+pub fn read(input: &mut impl Read, allowance: &mut Allowance) -> io::Result<Chunk> {
     let header = read_up_to(input, HEADER_BYTES)?;
     let (&[packed_len, len, checksum], _) = header.as_chunks::<4>() else {
         return Ok(if header.is_empty() { Chunk::End } else { Chunk::Cut });
@@ -36,6 +47,10 @@ pub fn read(input: &mut impl Read) -> io::Result<Chunk> {
     if crc32fast::hash(&packed) != u32::from_le_bytes(checksum) {
         return Ok(Chunk::Damaged);
     }
+    let Some(left) = allowance.0.saturating_add(packed_len * MAX_RATIO).checked_sub(len) else {
+        return Ok(Chunk::Damaged);
+    };
+    allowance.0 = left;
     Ok(zstd::bulk::decompress(&packed, len).map_or(Chunk::Damaged, Chunk::Records))
 }
 

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::de::DeserializeOwned;
 
 use super::chunk::{self, Chunk};
@@ -44,6 +44,7 @@ pub struct Reader {
     detail: Detail,
     totals: FxHashMap<(ThreadId, StackId, u64, Activity), usize>,
     total_ns: u64,
+    code_places: FxHashSet<(ModuleId, u64)>,
 }
 
 /// One file's ids, translated to the merged profile's.
@@ -61,15 +62,21 @@ struct Ids {
 
 impl Reader {
     pub fn new(detail: Detail) -> Self {
-        Self { builder: Builder::default(), detail, totals: FxHashMap::default(), total_ns: 0 }
+        Self {
+            builder: Builder::default(),
+            detail,
+            totals: FxHashMap::default(),
+            total_ns: 0,
+            code_places: FxHashSet::default(),
+        }
     }
 
     /// Adds what is intact of one recording. If that is not all of it, its run gets a note.
     pub fn add(&mut self, mut input: impl Read) -> Result<(), ReadError> {
         check_header(&chunk::read_up_to(&mut input, MAGIC.len() + size_of::<u32>())?)?;
-        let mut ids = Ids::default();
+        let (mut ids, mut allowance) = (Ids::default(), chunk::Allowance::default());
         let flaw = loop {
-            match chunk::read(&mut input)? {
+            match chunk::read(&mut input, &mut allowance)? {
                 Chunk::Records(records) if self.records(&mut ids, &records).is_some() => {}
                 Chunk::Records(_) | Chunk::Damaged => break Some("is damaged; this is the part before the damage"),
                 Chunk::Cut => break Some("is cut short; this is the part before the cut"),
@@ -102,7 +109,7 @@ impl Reader {
     fn records(&mut self, ids: &mut Ids, mut records: &[u8]) -> Option<()> {
         while !records.is_empty() {
             let (kind, value, rest) = record::split(records)?;
-            self.record(ids, kind, value)?;
+            (value.len() <= kind.max_bytes()).then(|| self.record(ids, kind, value))??;
             records = rest;
         }
         Some(())
@@ -166,8 +173,7 @@ impl Reader {
                 for line in &mut row.lines {
                     line.file = optional(&ids.files, line.file)?;
                 }
-                let same = |known: &MachineCode| (known.module, known.address) == (row.module, row.address);
-                if !profile.machine_code.iter().any(same) {
+                if self.code_places.insert((row.module, row.address)) {
                     profile.machine_code.push(row);
                 }
             }

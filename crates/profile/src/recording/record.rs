@@ -25,6 +25,13 @@ pub enum Kind {
     Unknown,
 }
 
+impl Kind {
+    /// One byte of a list can become 24 in memory, so only records that are mostly plain bytes may be larger.
+    pub fn max_bytes(self) -> usize {
+        if matches!(self, Self::File | Self::Unknown) { usize::MAX } else { 8 << 20 }
+    }
+}
+
 /// A new stack: how many ids before it its parent is (0 for a root), and its frame.
 pub type StackRow = (u32, u32);
 

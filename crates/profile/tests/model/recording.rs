@@ -71,6 +71,22 @@ fn a_record_of_a_later_release_is_skipped() {
 }
 
 #[test]
+fn absurd_sizes_count_as_damage() {
+    let profile = profile_of(&[("py_a;c_a", 3)]);
+    let is_damage = |kind: u8, len: u32, chunks: usize| {
+        let length = [len as u8 | 128, (len >> 7) as u8 | 128, (len >> 14) as u8 | 128, (len >> 21) as u8];
+        let chunk = sealed(&[&[kind], &length[..], &vec![0; len as usize]].concat());
+        let file = [recorded(&profile, 9), chunk[HEADER_BYTES..].repeat(chunks)].concat();
+        let part = read(&[&file], Detail::Samples).unwrap();
+        assert_eq!(part.samples, profile.samples);
+        part.runs[RunId(0)].notes.iter().any(|note| note.contains("damaged"))
+    };
+    let (samples, unknown) = (9, 100);
+    assert!(!is_damage(samples, 8 << 20, 2) && is_damage(samples, 9 << 20, 1));
+    assert!(!is_damage(unknown, 32 << 20, 1) && is_damage(unknown, 32 << 20, 1000) && is_damage(unknown, 65 << 20, 1));
+}
+
+#[test]
 fn later_runs_keep_their_distance_in_time() {
     let first = profile_of(&[("py_a", 1)]);
     let mut second = first.clone();
