@@ -79,10 +79,10 @@ def main() -> None:
         program = [args.python, script, args.rounds]
         results = []
         for _ in range(args.pairs):
-            alone = float(output(*program))
+            seconds = float(output(*program))
             profiled = output(args.coresample, "run", "-q", "--engine", args.engine, "-o", recording, "--", *program)
             output(args.coresample, "export", recording, "--format", "folded", "-o", folded)
-            results.append((alone, float(profiled) / alone - 1, *shares(folded.read_text())))
+            results.append((seconds, float(profiled) / seconds - 1, *shares(folded.read_text())))
     alone, slowdown, innermost, every = zip(*results, strict=True)
     print(f"CPU time alone       {median(alone):.2f} s")
     print(f"slowdown             {median(slowdown):+.1%} ({min(slowdown):+.1%} to {max(slowdown):+.1%})")

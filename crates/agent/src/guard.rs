@@ -22,6 +22,12 @@ impl Guarded {
         signals::reclaim_fault_handler();
         Self(())
     }
+
+    /// `address` must be a multiple of the length.
+    pub fn holds(&self, address: u64, bytes: &[u8; arch::COMPARED_BYTES]) -> bool {
+        // SAFETY: it writes nothing, and a fault is caught.
+        unsafe { arch::guarded_compare(bytes, address) }
+    }
 }
 
 impl Memory for Guarded {
@@ -30,13 +36,13 @@ impl Memory for Guarded {
         (unsafe { arch::guarded_copy(buffer.as_mut_ptr(), address, buffer.len()) } != 0).then_some(())
     }
 
+    #[inline(always)]
     fn word(&self, address: u64) -> Option<u64> {
         // The first page is never mapped, and null pointers are too common to pay a fault for.
         if address < walk::arch::PAGE {
             return None;
         }
         // SAFETY: a fault is caught.
-        let loaded = unsafe { arch::guarded_load(address) };
-        (loaded.succeeded != 0).then_some(loaded.value)
+        unsafe { arch::guarded_load(address) }
     }
 }

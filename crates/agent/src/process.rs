@@ -206,6 +206,11 @@ impl Channel {
         }
     }
 
+    /// Maps the pages of the first lap in one go, which is cheaper than a fault for each.
+    pub fn prefault(&self) {
+        sys::populate(self.ring_address, session::FIRST_LAP_BYTES.min(self.ring.capacity()) as usize);
+    }
+
     /// Sends a record made of these parts, unless the ring is full.
     pub fn send(&self, kind: u32, parts: &[&[u8]]) -> Option<()> {
         let mut record = self.ring.reserve(kind, parts.iter().map(|part| part.len()).sum())?;

@@ -232,6 +232,12 @@ impl Drop for File {
     }
 }
 
+/// It does nothing before Linux 5.14.
+pub fn populate(address: usize, len: usize) {
+    // SAFETY: it changes no byte.
+    unsafe { syscall(libc::SYS_madvise, [address, len, libc::MADV_POPULATE_WRITE as usize]) };
+}
+
 /// Zeroed memory that costs nothing until it is touched.
 pub fn map_private(len: usize) -> Option<NonNull<u8>> {
     map(len, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_STACK, -1, 0)

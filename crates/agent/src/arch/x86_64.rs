@@ -17,14 +17,31 @@ global_asm!(
     "coresample_thread: .zero 8",
     ".popsection",
     ".pushsection .text.coresample_guarded, \"ax\", @progbits",
-    ".irp name, coresample_guarded, coresample_load, coresample_copy, coresample_fault",
+    ".irp name, coresample_guarded, coresample_compare, coresample_copy, coresample_fault",
     ".globl \\name",
     ".hidden \\name",
     ".endr",
     "coresample_guarded:",
-    "coresample_load:",
-    "    mov rdx, [rdi]",
-    "    mov eax, 1",
+    "coresample_compare:",
+    "    pxor xmm0, xmm0",
+    "    pxor xmm1, xmm1",
+    ".set .Lat, 0",
+    ".rept {block} / 32",
+    "    movdqu xmm2, [rdi + .Lat]",
+    "    movdqu xmm3, [rdi + .Lat + 16]",
+    "    pxor xmm2, [rsi + .Lat]",
+    "    pxor xmm3, [rsi + .Lat + 16]",
+    "    por xmm0, xmm2",
+    "    por xmm1, xmm3",
+    ".set .Lat, .Lat + 32",
+    ".endr",
+    "    por xmm0, xmm1",
+    "    pxor xmm1, xmm1",
+    "    pcmpeqb xmm0, xmm1",
+    "    pmovmskb ecx, xmm0",
+    "    xor eax, eax",
+    "    cmp ecx, 0xffff",
+    "    sete al",
     "    ret",
     "coresample_copy:",
     "    mov rcx, rdx",
@@ -35,32 +52,60 @@ global_asm!(
     "    xor eax, eax",
     "    ret",
     ".popsection",
+    block = const COMPARED_BYTES,
 );
 
-#[repr(C)]
-pub struct Loaded {
-    pub succeeded: u64,
-    pub value: u64,
-}
+pub const COMPARED_BYTES: usize = 512;
+/// `mov rax, [rax]`, and a `nop` that no compiler writes, by which a fault there is known.
+const GUARDED_LOAD: [u8; 7] = [0x48, 0x8b, 0x00, 0x0f, 0x1f, 0x40, 0xc5];
 
 unsafe extern "C" {
+    static __ehdr_start: u8;
+    static _etext: u8;
     fn coresample_guarded();
     fn coresample_fault();
-    #[link_name = "coresample_load"]
-    pub fn guarded_load(address: u64) -> Loaded;
+    /// `theirs` must be aligned to 16 bytes. A fault counts as a difference.
+    #[link_name = "coresample_compare"]
+    pub fn guarded_compare(ours: &[u8; COMPARED_BYTES], theirs: u64) -> bool;
     #[link_name = "coresample_copy"]
     pub fn guarded_copy(to: *mut u8, from: u64, len: usize) -> u64;
 }
 
+/// A sample makes hundreds of these, so they are inline.
+///
+/// # Safety
+/// Faults must reach [`recover_from_fault`].
+#[inline(always)]
+pub unsafe fn guarded_load(address: u64) -> Option<u64> {
+    let (value, succeeded): (u64, u64);
+    // SAFETY: the caller vouches that a fault only clears the flag.
+    unsafe {
+        asm!(
+            ".byte 0x48, 0x8b, 0x00, 0x0f, 0x1f, 0x40, 0xc5",
+            inout("rax") address => value,
+            inout("rcx") 1u64 => succeeded,
+            options(nostack, readonly, preserves_flags),
+        );
+    }
+    (succeeded != 0).then_some(value)
+}
+
 /// Makes a fault in a guarded read return failure. False if the fault was elsewhere.
 pub fn recover_from_fault(context: &mut ucontext_t) -> bool {
+    let registers = &mut context.uc_mcontext.gregs;
+    let pc = registers[libc::REG_RIP as usize];
     let [start, fault] = [coresample_guarded as *const (), coresample_fault as *const ()].map(|label| label as i64);
-    let pc = &mut context.uc_mcontext.gregs[libc::REG_RIP as usize];
-    let is_guarded = (start..fault).contains(pc);
-    if is_guarded {
-        *pc = fault;
+    if (start..fault).contains(&pc) {
+        registers[libc::REG_RIP as usize] = fault;
+        return true;
     }
-    is_guarded
+    let own_code = &raw const __ehdr_start as i64..&raw const _etext as i64 - GUARDED_LOAD.len() as i64;
+    // SAFETY: the bytes are in our own image, all of which can be read.
+    let is_load = own_code.contains(&pc) && unsafe { *(pc as *const [u8; 7]) } == GUARDED_LOAD;
+    if is_load {
+        (registers[libc::REG_RIP as usize], registers[libc::REG_RCX as usize]) = (pc + GUARDED_LOAD.len() as i64, 0);
+    }
+    is_load
 }
 
 pub fn registers(context: &ucontext_t) -> Registers {

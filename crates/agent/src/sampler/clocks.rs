@@ -140,7 +140,8 @@ impl Clocks {
             }
             Trigger::Tick => {
                 let (user_ns, kernel_ns) = read_clocks()?;
-                let worth = self.tick_worth(user_ns + kernel_ns);
+                let is_needed = !self.on_perf || kernel_ns > self.kernel.reading_ns;
+                let worth = if is_needed { self.tick_worth(user_ns + kernel_ns) } else { 1.0 };
                 let user_ns = (self.user.advance(user_ns, self.tick_ns) as f64 * worth) as u64;
                 let kernel_ns = (self.kernel.advance(kernel_ns, self.tick_ns) as f64 * worth) as u64;
                 // A perf period includes the delivery of its own signal, which must not count twice.

@@ -25,6 +25,9 @@ use crate::{arch, sys};
 /// Threads are mostly named just after they start, so the name is looked at often at first, and then this seldom.
 const SAMPLES_PER_NAME: u32 = 128;
 
+/// A process that ends sooner than this is spared the cost of its ring's pages.
+const SAMPLES_BEFORE_PREFAULT: u32 = 64;
+
 /// One thread's sampling state. All zeros is a valid one. Large arrays come last, as only their start is touched.
 #[repr(C)]
 pub struct Sampler {
@@ -93,6 +96,9 @@ impl Sampler {
     ) -> Result<(), Miss> {
         modules::describe_changes(channel, memory)?;
         self.send_name(channel);
+        if self.taken == SAMPLES_BEFORE_PREFAULT {
+            channel.prefault();
+        }
         header.flags |= self.python.read(channel, memory)?;
         self.native.plan(memory, &mut header, signal_stack);
         let sent = self.send(channel, memory, header).or_else(|| {

@@ -113,15 +113,20 @@ struct Codes<'a> {
 }
 
 impl Codes<'_> {
+    #[inline(always)]
     fn key(&mut self, address: u64) -> Option<u64> {
         let recent = (address >> 4 ^ address >> 8) as usize % RECENT_SLOTS;
         if self.recent[recent].0 != address {
-            let key = CodeObject::key(self.memory, self.layout, address)?;
-            let read = || CodeObject::read(self.memory, self.layout, address);
-            describe_once(self.channel, self.memory, key, read, &mut self.full)?;
-            self.recent[recent] = (address, key);
+            self.recent[recent] = (address, self.work_out_key(address)?);
         }
         Some(self.recent[recent].1)
+    }
+
+    #[inline(never)]
+    fn work_out_key(&mut self, address: u64) -> Option<u64> {
+        let key = CodeObject::key(self.memory, self.layout, address)?;
+        let read = || CodeObject::read(self.memory, self.layout, address);
+        describe_once(self.channel, self.memory, key, read, &mut self.full).map(|()| key)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Copying the native stack to its root, cheaply.
 //!
 //! Between two samples, most of a stack stays as it was. The recorder keeps a copy of each thread's stack, we keep a
-//! hash of each block that it has, and only blocks whose hash has changed are sent.
+//! copy or a hash of each block that it has, and only blocks that have changed are sent.
 
 use core::mem::offset_of;
 
@@ -9,10 +9,12 @@ use walk::arch::{PAGE, RED_ZONE};
 use walk::record::{SampleHeader, Span};
 use walk::{Memory, hash};
 
-use crate::arch::CONTEXT_SP;
+use crate::arch::{COMPARED_BYTES, CONTEXT_SP};
 use crate::guard::Guarded;
 
-const BLOCK: u64 = 512;
+const BLOCK: u64 = COMPARED_BYTES as u64;
+/// Comparing with a copy is quicker than hashing, so most stacks have one.
+const COPIED_BLOCKS: usize = 96;
 const MAX_BLOCKS: usize = 32 << 10;
 const MAX_SPANS: usize = 64;
 /// What is copied from the top of a stack that cannot be had whole, and from the root of one that is too deep.
@@ -25,11 +27,12 @@ const MAX_DEPTH: u64 = 1 << 32;
 #[repr(C)]
 pub struct NativeStack {
     top: u64,
-    /// Hashes from this block on are left over from another thread.
+    /// What we remember from this block on is left over from another thread.
     known_blocks: usize,
     span_count: usize,
     spans: [Span; MAX_SPANS],
-    /// From the root.
+    /// Both count from the root.
+    copies: [[u8; COMPARED_BYTES]; COPIED_BLOCKS],
     hashes: [u64; MAX_BLOCKS],
 }
 
@@ -87,25 +90,31 @@ impl NativeStack {
     /// Lists the changes among the first `blocks` from the root, and returns how many of those could be read.
     fn compare(&mut self, memory: &Guarded, blocks: usize) -> usize {
         self.span_count = 0;
-        let mut buffer = [0; PAGE as usize];
         let mut done = 0;
         while done < blocks {
-            let end = self.top - done as u64 * BLOCK;
-            let len = ((end - 1) % PAGE + 1).min((blocks - done) as u64 * BLOCK);
-            let piece = &mut buffer[..len as usize];
-            if memory.read(end - len, piece).is_none() {
-                break;
+            let address = self.top - (done as u64 + 1) * BLOCK;
+            match self.update(memory, done, address) {
+                Some(true) => self.note_change(address),
+                Some(false) => {}
+                None => break,
             }
-            for block in piece.rchunks(BLOCK as usize) {
-                let hash = hash::bytes(0, block);
-                if core::mem::replace(&mut self.hashes[done], hash) != hash || done >= self.known_blocks {
-                    self.note_change(self.top - (done as u64 + 1) * BLOCK);
-                }
-                done += 1;
-            }
+            done += 1;
         }
         self.known_blocks = self.known_blocks.max(done);
         done
+    }
+
+    /// Remembers a block as it is now, and tells whether the recorder lacks that.
+    fn update(&mut self, memory: &Guarded, index: usize, address: u64) -> Option<bool> {
+        let is_new = index >= self.known_blocks;
+        if let Some(copy) = self.copies.get_mut(index) {
+            let has_changed = is_new || !memory.holds(address, copy);
+            return if has_changed { memory.read(address, copy).map(|()| true) } else { Some(false) };
+        }
+        let mut block = [0; BLOCK as usize];
+        memory.read(address, &mut block)?;
+        let hash = hash::bytes(0, &block);
+        Some(core::mem::replace(&mut self.hashes[index], hash) != hash || is_new)
     }
 
     fn note_change(&mut self, address: u64) {

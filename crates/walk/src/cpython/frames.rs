@@ -128,6 +128,7 @@ impl<M: Memory> Walker<'_, M> {
     }
 
     /// The inner `None` is a frame that has not reached its first traceable instruction, and that Python hides too.
+    #[inline(always)]
     fn started_frame(&self, frame: &Fields<M>, owner: u8) -> Option<Option<Step>> {
         let layout = self.layout;
         let code = Fields(self.memory, self.code_of(frame)?);
@@ -148,6 +149,7 @@ impl<M: Memory> Walker<'_, M> {
         Some((started || owner == OWNED_BY_GENERATOR).then_some(step))
     }
 
+    #[inline(always)]
     fn code_of(&self, frame: &Fields<M>) -> Option<u64> {
         let code = frame.word(self.layout.frame_code)? & !POINTER_TAGS;
         (Fields(self.memory, code).word(self.layout.object_type)? == self.runtime.code_type).then_some(code)

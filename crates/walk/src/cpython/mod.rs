@@ -24,11 +24,13 @@ impl<M: Memory> Fields<'_, M> {
         self.1.wrapping_add(offset.into())
     }
 
+    #[inline(always)]
     fn word(&self, offset: u16) -> Option<u64> {
         self.0.word(self.address(offset))
     }
 
     /// The word around a narrower field, shifted so that the field comes first. A word is the cheapest read.
+    #[inline(always)]
     fn narrow(&self, offset: u16) -> Option<u64> {
         Some(self.word(offset & !7)? >> (offset % 8 * 8))
     }
