@@ -11,6 +11,11 @@ import sys
 
 import __pypy__
 
+MYPY = False  # `typing` is part of the standard library.
+if MYPY:
+    from collections.abc import Callable, Iterable
+    from types import CodeType
+
 MEMORY = posix.open("/proc/self/mem", posix.O_RDONLY)
 THREAD_READY = 42
 INTERPRETED = 1
@@ -38,11 +43,11 @@ def words(start: int, end: int) -> memoryview:
 def address_of(thing: object) -> int:
     """Asking reserves the place to which the next collection moves the object for good."""
     text = __pypy__.internal_repr(thing)
-    gc.collect_step()
+    gc.collect_step()  # type: ignore[attr-defined]
     return int(text.rpartition("0x")[2].rstrip(">"), 16)
 
 
-def find(name: str, candidates: object, fits: object) -> int:
+def find(name: str, candidates: "Iterable[int]", fits: "Callable[[int], bool]") -> int:
     for candidate in candidates:
         if fits(candidate):
             found[name] = candidate
@@ -50,7 +55,7 @@ def find(name: str, candidates: object, fits: object) -> int:
     raise SystemExit("found no " + name.replace("_", " "))
 
 
-def library() -> tuple:
+def library() -> "tuple[bytes, int, list[list[int]]]":
     """The interpreter's path, its first address, and its writable ranges."""
     with open("/proc/self/maps", "rb") as maps:
         rows = [[*line.split(None, 5), b""] for line in maps.read().splitlines()]
@@ -73,7 +78,7 @@ def string_field(name: str, code: int, text: bytes) -> None:
     find(name, OFFSETS, fits)
 
 
-def has_own_line_table(code: object) -> bool:
+def has_own_line_table(code: "CodeType") -> bool:
     """PyPy's format has one entry for each instruction: a varint and, unless that is 0, one byte or three."""
     table, at, entries = getattr(code, "co_linetable", b"") + bytes(4), 0, 0
     while at < len(table) - 4:
@@ -85,7 +90,7 @@ def has_own_line_table(code: object) -> bool:
     return at == len(table) - 4 and entries == len(code.co_code) // 2
 
 
-def describe_code(code: object, at: int) -> None:
+def describe_code(code: "CodeType", at: int) -> None:
     name = code.co_name.encode()
     string = word(at + find("code_name", OFFSETS, lambda offset: name in read(word(at + offset), 32 + len(name))))
     found["string_data"] = read(string, 32 + len(name)).index(name)
@@ -108,7 +113,7 @@ def describe_thread(code: int, caller_code: int) -> None:
     fields = range(32, 256, 8)
     find("thread_ident", fields, lambda offset: word(state + offset) == ident)
 
-    def chain(link: int) -> list:
+    def chain(link: int) -> "list[int]":
         links = [link]
         while len(links) < 16 and links[-1]:
             links.append(word(links[-1]))
@@ -140,7 +145,7 @@ def describe_roots(frame: int) -> None:
     """The collector's record holds the running thread's root stack, its id, and a dictionary of the others' stacks."""
     ident = _thread.get_ident()
     needle = ident.to_bytes(8, "little")
-    near = []
+    near: list[int] = []
     for start, end in DATA:
         data, at = read(start, end - start), -1
         while (at := data.find(needle, at + 1)) >= 0:
@@ -152,7 +157,8 @@ def describe_roots(frame: int) -> None:
 
     record = find("root_base", near, is_root_stack)
     found["root_top"] = record + 8
-    base, done, errors = word(record), _thread.allocate_lock(), []
+    base, done = word(record), _thread.allocate_lock()
+    errors: list[BaseException] = []
 
     def holds_saved_stack(at: int) -> bool:
         for field in range(8, 64, 8):
@@ -171,7 +177,7 @@ def describe_roots(frame: int) -> None:
         try:
             turns[0].release()
             turns[1].acquire()
-            gc.collect_step()
+            gc.collect_step()  # type: ignore[attr-defined]
             around = range(record - 256, record + 256, 8)
             find("root_owner", around, lambda at: word(at) == _thread.get_ident())
             find("root_others", around, holds_saved_stack)
