@@ -5,6 +5,10 @@ import sys
 import pytest
 from harness import Workspace
 
+# These change what reports look like. pytest's own use of readline sets the first for its workers.
+for name in "COLUMNS", "NO_COLOR", "FORCE_COLOR", "CLICOLOR_FORCE":
+    os.environ.pop(name, None)
+
 
 @pytest.fixture
 def work(tmp_path):

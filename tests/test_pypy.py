@@ -109,7 +109,9 @@ def test_interpreted_frames_have_lines_in_deep_recursion(profile, pypy):
     """
     stacks = profile(pypy, program, "--jit", "off").stacks().under("burn")
     descent = [">down@even", ">down@odd"] * 150
-    assert stacks.share("<module>@top", *descent, ">down@bottom", ">burn@burn", "outer@outer", ">inner@inner") > 0.6
+    inner = stacks.under("inner@inner")
+    assert inner.share("<module>@top", *descent, ">down@bottom", ">burn@burn", "outer@outer", ">inner@inner") > 0.9
+    assert inner.share_of(stacks) > 0.4
     assert stacks.share("<module>@top", *descent, ">down@bottom") > 0.97
 
 

@@ -10,6 +10,8 @@ from harness.interpreters import VERSIONS
 # The timer engine needs four times as long, and walks frames no differently, so by default only some cases use it.
 EVERYTHING = bool(os.environ.get("CORESAMPLE_TEST_ALL"))
 WAYS = ["perf", "timer", "seccomp"]
+# It paces itself by the wall clock, so each preemption puts it in step with the tick that samples kernel time.
+KERNEL = pytest.param("kernel", marks=pytest.mark.alone)
 
 
 @pytest.fixture
@@ -28,7 +30,7 @@ def score(work, request):
 
 @pytest.mark.parametrize("way", WAYS if EVERYTHING else ["perf", "seccomp"])
 @pytest.mark.parametrize(
-    "case", ["python", "cpp", "fortran", "numpy", "kernel", "parallel", "cython", "numba", "stripped"]
+    "case", ["python", "cpp", "fortran", "numpy", KERNEL, "parallel", "cython", "numba", "stripped"]
 )
 def test_kinds_of_program(score, python, case, way):
     if case == "fortran":
