@@ -119,14 +119,17 @@ pub fn relay(mut waiter: UnixStream, program: u32) {
     while waiter.read_exact(&mut message).is_ok() {
         let received: Received = zerocopy::transmute!(message);
         // A stream of signals must not pile up behind the wait for a witness.
-        let patience = if last_passed.is_some_and(|time| time.elapsed() < GRACE) { Duration::ZERO } else { GRACE };
+        let is_stream = last_passed.is_some_and(|time| time.elapsed() < GRACE);
+        // Nor may a burst, whose witnesses have merged: its last messages would then seem to come long after it.
+        let in_burst = received.signal < libc::SIGRTMIN()
+            && last_witnessed.is_some_and(|(seen, time)| seen == received && time.elapsed() < BURST);
+        let patience = if is_stream || in_burst { Duration::ZERO } else { GRACE };
         let mut witnessed = std::iter::from_fn(|| take(&set_of([received.signal]), Some(patience)));
         let has_arrived = if witnessed.any(|seen| seen == received) {
             last_witnessed = Some((received, Instant::now()));
             true
         } else {
-            let merges = received.signal < libc::SIGRTMIN();
-            merges && last_witnessed.is_some_and(|(seen, time)| seen == received && time.elapsed() < BURST)
+            in_burst
         };
         // SAFETY: they take no pointers.
         if !has_arrived || unsafe { libc::getpgid(program as i32) != libc::getpgid(0) } {
