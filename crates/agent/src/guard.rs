@@ -12,6 +12,12 @@ use crate::{arch, sys};
 pub struct Guarded(());
 
 impl Guarded {
+    /// Whether the guard would let in a `SIGSEGV` or `SIGBUS` that was sent to a program which blocks it.
+    pub fn would_release_signal(mask: u64) -> bool {
+        let blocked = mask & (bit(libc::SIGSEGV) | bit(libc::SIGBUS));
+        blocked != 0 && sys::waiting_signals() & blocked != 0
+    }
+
     /// `mask` is the thread's real signal mask, which the caller must restore, as returning from a handler does.
     pub fn new(mask: u64) -> Self {
         // A fault while its signal is blocked would kill the program.

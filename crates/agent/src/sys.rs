@@ -232,6 +232,12 @@ impl Drop for File {
     }
 }
 
+/// The signals that are blocked for real, and waiting.
+pub fn waiting_signals() -> u64 {
+    // SAFETY: the kernel writes one mask.
+    unsafe { filled(|set| syscall(libc::SYS_rt_sigpending, [set, 8])) }.unwrap_or(0)
+}
+
 /// It does nothing before Linux 5.14.
 pub fn populate(address: usize, len: usize) {
     // SAFETY: it changes no byte.

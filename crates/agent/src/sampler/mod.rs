@@ -72,6 +72,9 @@ impl Sampler {
         };
         let (registers, time_ns) = (arch::registers(context), sys::now_ns());
         let Some(weight) = self.clocks.weigh(trigger, &registers, time_ns) else { return };
+        if Guarded::would_release_signal(mask) {
+            return self.clocks.postpone(weight);
+        }
         let Weight { user_ns, kernel_ns, flags } = weight;
         let header =
             SampleHeader { time_ns, user_ns, kernel_ns, registers, tid: self.tid, flags, ..Default::default() };

@@ -129,13 +129,28 @@ pub fn relay(mut waiter: UnixStream, program: u32) {
             last_witnessed = Some((received, Instant::now()));
             true
         } else {
-            in_burst
+            in_burst || received.is_from_terminal() || was_cancelled(received.signal)
         };
         // SAFETY: they take no pointers.
         if !has_arrived || unsafe { libc::getpgid(program as i32) != libc::getpgid(0) } {
             received.pass_to(program);
             last_passed = Some(Instant::now());
         }
+    }
+}
+
+/// The kernel discards a pending `SIGCONT` when a stop signal comes, and the other way round.
+fn was_cancelled(signal: c_int) -> bool {
+    const STOPS: [c_int; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
+    let opposites: &[c_int] = match signal {
+        libc::SIGCONT => &STOPS,
+        _ if STOPS.contains(&signal) => &[libc::SIGCONT],
+        _ => &[],
+    };
+    // SAFETY: the first call writes one set, and the second reads it.
+    unsafe {
+        sys::filled(|set| libc::sigpending(set))
+            .is_ok_and(|pending| opposites.iter().any(|&opposite| libc::sigismember(&pending, opposite) == 1))
     }
 }
 
