@@ -15,6 +15,21 @@ pub const TRUNCATED: &str = "[truncated]";
 /// Time that was spent but not sampled.
 pub const LOST: &str = "[lost]";
 
+/// The thread was not running. The next frame is one of the reasons that follow.
+pub const OFF_CPU: &str = "[off cpu]";
+pub const SLEEP: &str = "[sleep]";
+pub const IO: &str = "[i/o]";
+pub const LOCK: &str = "[lock]";
+/// Waiting for a child process.
+pub const CHILD: &str = "[child]";
+/// Stopped by a signal or a debugger.
+pub const STOPPED: &str = "[stopped]";
+/// Ready to run, with no CPU free.
+pub const PREEMPTED: &str = "[preempted]";
+pub const GIL_WAIT: &str = "[gil wait]";
+/// The start of the name of a frame below [`GIL_WAIT`], such as `[held by compute, main.py:12]`.
+pub const HELD_BY: &str = "[held by ";
+
 /// The function of a state frame. `name` includes the brackets.
 pub fn function(name: &str) -> Function {
     let layer = if name == KERNEL { Layer::Kernel } else { Layer::Other };
