@@ -35,7 +35,8 @@ def test_files_are_private_and_nothing_else_is_left(work):
         0o500,
         0o700,
     ]
-    assert list(temporary.iterdir()) == [] and list((work.folder / "cache").iterdir()) == [agent]
+    assert list(temporary.iterdir()) == []
+    assert set((work.folder / "cache").iterdir()) <= {agent, agent.with_name("debug-sections")}
 
 
 @pytest.mark.parametrize("name", ["out.csprof", "out.svg"])

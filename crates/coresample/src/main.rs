@@ -12,6 +12,7 @@ mod perf_map;
 mod program;
 mod progress;
 mod recorder;
+mod sections;
 mod terminal;
 mod values;
 

@@ -47,7 +47,7 @@ impl HotCode {
             let rows = module.names(catalog).line_rows(&module.binary.symbols, extent.clone()).into_iter();
             let lines = rows.map(|(address, path, line)| CodeLine {
                 offset: address.saturating_sub(extent.start) as u32,
-                file: path.map(|path| catalog.file(&path).id),
+                file: path.map(|path| module.file(catalog, &path)),
                 line,
             });
             let (lines, module) = (lines.collect(), module.id(catalog));

@@ -60,7 +60,10 @@ impl ModuleNames {
 
     /// As [`Symbols::line_rows`], with the places that frames have: in Cython, the innermost line of the `.pyx`.
     pub fn line_rows(&self, symbols: &Symbols, range: Range<u64>) -> Vec<(u64, Option<PathBuf>, u32)> {
-        let rows = symbols.line_rows(range).into_iter().map(|(address, ..)| {
+        let rows = symbols.line_rows(range).into_iter().map(|(address, file, line)| {
+            if line > 0 && self.cython(symbols).is_none() {
+                return (address, file.map(|file| self.source_paths.resolve(file)), line);
+            }
             let frames = self.unfolded_frames_at(symbols, address).into_iter().map(|frame| frame.source);
             frames
                 .rev()

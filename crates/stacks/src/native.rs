@@ -1,10 +1,12 @@
 //! Where addresses in native code become frames.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::ffi::OsString;
 use std::path::Path;
 use std::rc::Rc;
 
-use profile::{Frame, FrameFlags, FrameId, Function, FunctionFlags, Layer, Module, ModuleFlags, ModuleId};
+use profile::{FileId, Frame, FrameFlags, FrameId, Function, FunctionFlags, Layer, Module, ModuleFlags, ModuleId};
+use rustc_hash::FxHashMap;
 
 use crate::binary::{Binary, Memo};
 use crate::catalog::Catalog;
@@ -35,6 +37,7 @@ pub struct NativeModule {
     id: OnceCell<ModuleId>,
     names: OnceCell<ModuleNames>,
     frames: Memo<Rc<[FrameId]>>,
+    files: RefCell<FxHashMap<OsString, FileId>>,
     blamed_bytes: Memo<u64>,
 }
 
@@ -47,6 +50,7 @@ impl NativeModule {
             id: OnceCell::new(),
             names: OnceCell::new(),
             frames: Memo::default(),
+            files: RefCell::default(),
             blamed_bytes: Memo::default(),
         }
     }
@@ -75,6 +79,12 @@ impl NativeModule {
 
     pub fn names(&self, catalog: &Catalog) -> &ModuleNames {
         self.names.get_or_init(|| ModuleNames::new(&self.binary.path, &catalog.options.source_paths))
+    }
+
+    /// A source file of this binary. Later changes to it are not the code that runs, so the disk is asked once.
+    pub fn file(&self, catalog: &mut Catalog, path: &Path) -> FileId {
+        let known = self.files.borrow().get(path.as_os_str()).copied();
+        known.unwrap_or_else(|| *self.files.borrow_mut().entry(path.into()).or_insert(catalog.file(path).id))
     }
 
     pub fn id(&self, catalog: &mut Catalog) -> ModuleId {
@@ -109,7 +119,7 @@ impl NativeModule {
         if crate::numba::is_dispatcher(&self.binary.path, &function.name) {
             function.flags |= FunctionFlags::GLUE;
         }
-        let mut file = |path: Option<&Path>| path.map(|path| catalog.file(path).id);
+        let mut file = |path: Option<&Path>| path.map(|path| self.file(catalog, path));
         (function.file, function.line) = (file(source.defined_in.as_deref()), source.first_line);
         let file = file(source.file.as_deref().filter(|_| source.line > 0));
         function.module = Some(self.id(catalog));

@@ -12,7 +12,7 @@ use stacks::source_paths::{SourcePath, SourcePaths};
 
 use crate::output::Output;
 use crate::recorder::{self, Plan};
-use crate::{program, terminal};
+use crate::{program, sections, terminal};
 
 const MAX_RATE: u32 = 20_000;
 /// What a shell returns for a command that it finds but cannot run.
@@ -81,6 +81,7 @@ impl Run {
         let command = self.program.command()?;
         let (engine, notes) = self.engine.choose(rate)?;
         let agent = agent_file::install()?;
+        sections::keep_beside(&agent);
         capture::pypy::prepare(&command[0]);
         let session = Session::create(rate)?;
         let mut output = Output::open(self.output)?;

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::MapFile;
-use super::elf::{Elf, until_nul};
+use super::elf::{Elf, Owner, until_nul};
 
 const SYSTEM_FOLDER: &str = "/usr/lib/debug";
 
@@ -98,6 +98,10 @@ fn supplement_link(elf: &Elf) -> Option<(&'static Path, &'static [u8])> {
     let name = until_nul(after_header)?;
     let (&id_size, id) = after_header[name.len() + 1..].split_first()?;
     Some((as_path(name), id.get(..id_size.into())?))
+}
+
+pub fn owner_of(debug_file: &Path) -> Owner {
+    if debug_file.starts_with(SYSTEM_FOLDER) { Owner::System } else { Owner::User }
 }
 
 pub fn as_path(bytes: &[u8]) -> &Path {

@@ -21,6 +21,7 @@ use arch::ReferenceKind;
 use debug_files::DebugFiles;
 use dwarf::Dwarf;
 use elf::Elf;
+pub use elf::SectionStore;
 use extents::Extents;
 pub(crate) use inferred::rpython::RPythonNames;
 pub(crate) use inferred::slots::SLOTS;

@@ -1,9 +1,14 @@
-//! A unit's line table.
+//! A unit's line table. One pass notes where the program can be resumed, and rows are made only where they are asked for.
 
-use gimli::IncompleteLineProgram;
+use std::cell::OnceCell;
+
+use gimli::LineProgramHeader;
 
 use super::Reader;
+use super::line_program::{Event, LineProgram, State};
 use super::range_map::RangeMap;
+
+const ROWS_PER_STRETCH: usize = 256;
 
 /// Holds from the end of the row before it.
 #[derive(Clone, Copy)]
@@ -13,43 +18,62 @@ pub struct Row {
     pub line: u32,
 }
 
+struct Stretch {
+    first_row: State,
+    rows: OnceCell<Box<[Row]>>,
+}
+
 pub struct Lines {
-    sequences: RangeMap<Box<[Row]>>,
+    program: LineProgram,
+    sequences: RangeMap<Box<[Stretch]>>,
 }
 
 impl Lines {
-    pub fn read(program: Option<IncompleteLineProgram<Reader>>) -> Lines {
-        let mut sequences = Vec::new();
-        let mut rows: Vec<Row> = Vec::new();
-        let mut start = 0;
-        // Several rows can share an address. The last one describes the instruction there.
-        let mut open: Option<(u64, u32, u32)> = None;
-        let mut program = program.map(IncompleteLineProgram::rows);
-        while let Some(Ok(Some((_, row)))) = program.as_mut().map(|program| program.next_row()) {
-            let end = row.address();
-            match open {
-                None => start = end,
-                Some((from, file, line)) if from < end => match rows.last_mut() {
-                    Some(last) if (last.file, last.line) == (file, line) => last.end = end,
-                    _ => rows.push(Row { end, file, line }),
-                },
-                Some(_) => {}
+    pub fn read(header: &LineProgramHeader<Reader>) -> Lines {
+        let program = LineProgram::new(header);
+        let (mut sequences, mut stretches, mut rows) = (Vec::new(), Vec::<Stretch>::new(), 0usize);
+        program.run(State::START, |event, state| {
+            match event {
+                Event::Row if rows.is_multiple_of(ROWS_PER_STRETCH) => {
+                    stretches.push(Stretch { first_row: state, rows: OnceCell::new() });
+                    rows += 1;
+                }
+                Event::Row => rows += 1,
+                Event::EndOfSequence => {
+                    let start = stretches.first().map_or(0, |first| first.first_row.address);
+                    sequences.push((start..state.address, stretches.drain(..).collect()));
+                    rows = 0;
+                }
             }
-            open = Some((end, row.file_index() as u32, row.line().map_or(0, |line| line.get() as u32)));
-            if row.end_sequence() {
-                sequences.push((start..end, rows.drain(..).collect()));
-                open = None;
-            }
-        }
-        Lines { sequences: RangeMap::new(sequences) }
+            true
+        });
+        Lines { program, sequences: RangeMap::new(sequences) }
     }
 
     pub fn find(&self, address: u64) -> Option<Row> {
-        let rows = self.sequences.find(address).next()?;
+        let stretches = self.sequences.find(address).next()?;
+        let stretch = stretches[..stretches.partition_point(|stretch| stretch.first_row.address <= address)].last()?;
+        let rows = stretch.rows.get_or_init(|| self.rows_from(stretch.first_row));
         rows.get(rows.partition_point(|row| row.end <= address)).copied().filter(|row| row.end > address)
     }
 
     pub fn next_start(&self, address: u64) -> Option<u64> {
         self.sequences.next_start(address)
+    }
+
+    fn rows_from(&self, mut open: State) -> Box<[Row]> {
+        let (mut rows, mut count) = (Vec::<Row>::new(), 0);
+        self.program.run(open, |event, next| {
+            // Several rows can share an address. The last one describes the instruction there.
+            if open.address < next.address {
+                match rows.last_mut() {
+                    Some(last) if (last.file, last.line) == (open.file, open.line) => last.end = next.address,
+                    _ => rows.push(Row { end: next.address, file: open.file, line: open.line }),
+                }
+            }
+            (open, count) = (next, count + 1);
+            matches!(event, Event::Row) && count < ROWS_PER_STRETCH
+        });
+        rows.into()
     }
 }

@@ -4,6 +4,7 @@
 //! UTF-8 are why this is written on gimli and not on the addr2line crate.
 
 mod describe;
+mod line_program;
 mod lines;
 mod outline;
 mod range_map;
@@ -18,8 +19,8 @@ use gimli::{AttributeValue, DebugInfoOffset, EndianSlice, LittleEndian, SectionI
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::SourceFrame;
-use super::debug_files::DebugFiles;
-use super::elf::Elf;
+use super::debug_files::{DebugFiles, owner_of};
+use super::elf::{Elf, Owner};
 use super::names::Language;
 use range_map::RangeMap;
 use unit::Unit;
@@ -52,8 +53,9 @@ impl Dwarf {
         if !elf.has_lines() {
             return None;
         }
-        let mut sections = load_sections(elf, |id| Some(id.name()));
-        let supplement = debug_files.supplement(elf, path).map(|elf| load_sections(&elf, |id| Some(id.name())));
+        let load = |elf: &Elf| load_sections(elf, owner_of(path), |id| Some(id.name()));
+        let mut sections = load(elf);
+        let supplement = debug_files.supplement(elf, path).map(|elf| load(&elf));
         if let Some(supplement) = &supplement {
             sections.set_sup(Sections { debug_str: supplement.debug_str, ..Sections::default() });
         }
@@ -75,7 +77,7 @@ impl Dwarf {
         let mut address = range.start;
         while address < range.end {
             let row = self.units_at(address).find_map(|unit| {
-                let row = unit.lines().find(address)?;
+                let row = unit.lines()?.find(address)?;
                 Some((unit.path(row.file.into()), row.line, row.end))
             });
             let (file, line, end) = row.unwrap_or_else(|| (None, 0, self.next_line_address(address)));
@@ -88,16 +90,16 @@ impl Dwarf {
     }
 
     fn next_line_address(&self, address: u64) -> u64 {
-        let in_unit = self.units_at(address).filter_map(|unit| unit.lines().next_start(address));
+        let in_unit = self.units_at(address).filter_map(|unit| unit.lines()?.next_start(address));
         let next_units = [&self.indexed, self.others()].into_iter().filter_map(|units| units.next_start(address));
         in_unit.chain(next_units).min().unwrap_or(u64::MAX)
     }
 
     fn place_in(&self, unit: &Rc<Unit>, address: u64) -> Option<Place> {
-        let row = unit.lines().find(address);
+        let row = unit.lines().and_then(|lines| lines.find(address));
         let (mut file, mut line) = row.map_or((None, 0), |row| (unit.path(row.file.into()), row.line));
         let entries = unit.split(&self.debug_files).unwrap_or(unit);
-        let Some(function) = entries.outline().function_at(address) else {
+        let Some(function) = entries.function_at(address) else {
             let frames = vec![SourceFrame { file, line, ..SourceFrame::default() }];
             return (line != 0).then(|| Place { frames, entry: None, language: unit.language });
         };
@@ -177,12 +179,12 @@ impl File {
 }
 
 /// Leaves out what describes variables, types and macros.
-fn load_sections(elf: &Elf, name: fn(SectionId) -> Option<&'static str>) -> Sections {
+fn load_sections(elf: &Elf, owner: Owner, name: fn(SectionId) -> Option<&'static str>) -> Sections {
     use SectionId::*;
     let load = |id| {
         let is_needed = matches!(id, DebugAbbrev | DebugAddr | DebugAranges | DebugInfo | DebugLine | DebugLineStr)
             || matches!(id, DebugRanges | DebugRngLists | DebugStr | DebugStrOffsets);
-        let bytes = name(id).filter(|_| is_needed).and_then(|name| elf.debug_section(name));
+        let bytes = name(id).filter(|_| is_needed).and_then(|name| elf.debug_section(name, owner));
         Ok::<_, std::convert::Infallible>(Reader::new(bytes.unwrap_or_default(), LittleEndian))
     };
     let Ok(sections) = Sections::load(load);

@@ -36,9 +36,16 @@ pub struct InlinedCall {
     depth: isize,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    All,
+    /// Only functions that lie in no other are sure to be there, and no scopes.
+    Outer,
+}
+
 impl Outline {
     /// Damage ends the outline where it is met.
-    pub fn read(unit: &Unit) -> Outline {
+    pub fn read(unit: &Unit, wanted: Depth) -> Outline {
         let (mut functions, mut ranges, mut scopes) = (Vec::new(), Vec::new(), Vec::<Scope>::new());
         let mut open: Vec<(isize, usize)> = Vec::new();
         let mut scan = || -> gimli::Result<()> {
@@ -52,7 +59,7 @@ impl Outline {
                     }
                     continue;
                 };
-                if abbreviation.has_children() && is_scope(abbreviation.tag()) {
+                if wanted == Depth::All && abbreviation.has_children() && is_scope(abbreviation.tag()) {
                     scopes.push(Scope { entries: entry.0..usize::MAX, parent: open.last().map(|&(_, scope)| scope) });
                     open.push((depth, scopes.len() - 1));
                 }
@@ -64,6 +71,9 @@ impl Outline {
                 if let Some(first) = code.ranges.first() {
                     functions.push(Function { entry, first_address: first.start, inlined: OnceCell::new() });
                     ranges.extend(code.ranges.into_iter().map(|range| (range, functions.len() - 1)));
+                }
+                if let Some(sibling) = code.sibling.filter(|sibling| wanted == Depth::Outer && sibling.0 > entry.0) {
+                    entries = raw.entries_raw(Some(sibling))?;
                 }
             }
             Ok(())
@@ -138,6 +148,7 @@ struct Code {
     ranges: Vec<Range<u64>>,
     call_file: Option<u64>,
     call_line: u32,
+    sibling: Option<UnitOffset>,
 }
 
 impl Code {
@@ -158,6 +169,7 @@ impl Code {
                     }
                 }
                 (gimli::DW_AT_call_file, AttributeValue::FileIndex(index)) => code.call_file = Some(index),
+                (gimli::DW_AT_sibling, AttributeValue::UnitRef(sibling)) => code.sibling = Some(sibling),
                 (gimli::DW_AT_call_line, value) => code.call_line = value.udata_value().unwrap_or(0) as u32,
                 _ => {}
             }

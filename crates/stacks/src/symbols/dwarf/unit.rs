@@ -1,16 +1,18 @@
 //! One compilation unit, with each of its parts read on first use.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 
 use gimli::{AttributeValue, DwLang, SectionId};
+use rustc_hash::FxHashMap;
 
 use super::lines::Lines;
-use super::outline::Outline;
+use super::outline::{Depth, Function, Outline};
 use super::{Reader, Sections, load_sections};
 use crate::symbols::debug_files::{DebugFiles, as_path};
+use crate::symbols::elf::Owner;
 use crate::symbols::names::Language;
 
 pub struct Unit {
@@ -21,6 +23,8 @@ pub struct Unit {
     pub language: Option<Language>,
     lines: OnceCell<Lines>,
     outline: OnceCell<Outline>,
+    outer_outline: OnceCell<Outline>,
+    paths: RefCell<FxHashMap<u64, Option<PathBuf>>>,
     split: OnceCell<Option<Rc<Unit>>>,
     /// For a unit from a `.dwo` file, the sections that its file table refers to.
     skeleton: Option<Rc<Sections>>,
@@ -33,20 +37,28 @@ impl Unit {
             Some(AttributeValue::Language(language)) => Some(family(language)),
             _ => None,
         };
-        let (lines, outline, split) = Default::default();
-        Unit { sections, raw, in_supplement, language, lines, outline, split, skeleton: None }
+        let (lines, outline, outer_outline, paths, split) = Default::default();
+        Unit { sections, raw, in_supplement, language, lines, outline, outer_outline, paths, split, skeleton: None }
     }
 
     pub fn raw(&self) -> gimli::UnitRef<'_, Reader> {
         self.raw.unit_ref(&self.sections)
     }
 
-    pub fn lines(&self) -> &Lines {
-        self.lines.get_or_init(|| Lines::read(self.raw.line_program.clone()))
+    pub fn lines(&self) -> Option<&Lines> {
+        let program = self.raw.line_program.as_ref()?;
+        Some(self.lines.get_or_init(|| Lines::read(program.header())))
     }
 
     pub fn outline(&self) -> &Outline {
-        self.outline.get_or_init(|| Outline::read(self))
+        self.outline.get_or_init(|| Outline::read(self, Depth::All))
+    }
+
+    /// Most of a unit lies inside its functions. In C, which has no scopes to ask for, that is seldom needed.
+    pub fn function_at(&self, address: u64) -> Option<&Function> {
+        let is_c = self.language == Some(Language::Other);
+        let outer = is_c.then(|| self.outer_outline.get_or_init(|| Outline::read(self, Depth::Outer)));
+        outer.and_then(|outer| outer.function_at(address)).or_else(|| self.outline().function_at(address))
     }
 
     pub fn addresses(&self) -> Vec<Range<u64>> {
@@ -60,6 +72,10 @@ impl Unit {
 
     /// The file with this index in the line table.
     pub fn path(&self, index: u64) -> Option<PathBuf> {
+        self.paths.borrow_mut().entry(index).or_insert_with(|| self.read_path(index)).clone()
+    }
+
+    fn read_path(&self, index: u64) -> Option<PathBuf> {
         let header = self.raw.line_program.as_ref()?.header();
         // Before DWARF 5, files are counted from 1.
         let file = header.file(index).filter(|_| index > 0 || header.version() >= 5)?;
@@ -76,7 +92,7 @@ impl Unit {
             let id = self.raw.dwo_id?;
             let name = as_path(self.string(self.raw.dwo_name().ok()??)?);
             debug_files.split_units(&self.compiled_in().unwrap_or(Path::new("")).join(name)).find_map(|elf| {
-                let mut sections = load_sections(&elf, SectionId::dwo_name);
+                let mut sections = load_sections(&elf, Owner::User, SectionId::dwo_name);
                 sections.make_dwo(&self.sections);
                 let mut headers = sections.units();
                 let mut units = std::iter::from_fn(|| sections.unit(headers.next().ok()??).ok());

@@ -1,31 +1,26 @@
 //! Sections that are stored compressed.
 
-use std::io::Read;
-
 use object::LittleEndian as LE;
 use object::elf;
 use object::read::elf::{CompressionHeader, SectionHeader};
 
 use super::Elf;
+use super::unpacked::{Owner, unpack};
 
 impl Elf {
     /// The contents of a `.debug_*` section. Each call decompresses it again, and keeps the result for good.
-    pub fn debug_section(&self, name: &str) -> Option<&'static [u8]> {
+    pub fn debug_section(&self, name: &str, owner: Owner) -> Option<&'static [u8]> {
         let Some(section) = self.section(name) else {
             let stored = self.section_bytes(&name.replacen('.', ".z", 1))?.strip_prefix(b"ZLIB")?;
             let (size, stream) = stored.split_first_chunk()?;
-            return inflate(stream, u64::from_be_bytes(*size));
+            return inflate(stream, u64::from_be_bytes(*size), owner);
         };
         let stored = section.data(LE, self.bytes).ok()?;
         let Some((header, ..)) = section.compression(LE, self.bytes).ok()? else { return Some(stored) };
         let (stream, size) = (stored.get(size_of_val(header)..)?, header.ch_size(LE));
         match header.ch_type(LE) {
-            elf::ELFCOMPRESS_ZLIB => inflate(stream, size),
-            elf::ELFCOMPRESS_ZSTD => {
-                let mut bytes = reserve(size)?;
-                zstd::Decoder::with_buffer(stream).ok()?.take(size).read_to_end(&mut bytes).ok()?;
-                Some(bytes.leak())
-            }
+            elf::ELFCOMPRESS_ZLIB => inflate(stream, size, owner),
+            elf::ELFCOMPRESS_ZSTD => unpack(stream, size, owner, || zstd::Decoder::with_buffer(stream).ok()),
             _ => None,
         }
     }
@@ -38,15 +33,8 @@ impl Elf {
     }
 }
 
-fn inflate(stream: &[u8], size: u64) -> Option<&'static [u8]> {
+fn inflate(stream: &[u8], size: u64, owner: Owner) -> Option<&'static [u8]> {
     // Deflate cannot do better than 1032 to 1, so a larger size is damage.
-    let mut bytes = reserve(size.min(stream.len() as u64 * 1032))?;
-    flate2::Decompress::new(true).decompress_vec(stream, &mut bytes, flate2::FlushDecompress::Finish).ok()?;
-    Some(bytes.leak())
-}
-
-fn reserve(size: u64) -> Option<Vec<u8>> {
-    let mut bytes = Vec::new();
-    bytes.try_reserve_exact(size as usize).ok()?;
-    Some(bytes)
+    let size = size.min(stream.len() as u64 * 1032);
+    unpack(stream, size, owner, || Some(flate2::bufread::ZlibDecoder::new(stream)))
 }

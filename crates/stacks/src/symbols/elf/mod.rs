@@ -2,6 +2,7 @@
 
 mod compressed;
 mod dynamic;
+mod unpacked;
 
 use std::ops::Range;
 
@@ -10,6 +11,7 @@ use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64, Sym64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, SectionTable};
 
 pub use dynamic::Dynamic;
+pub use unpacked::{Owner, SectionStore};
 
 pub type Section = SectionHeader64<LE>;
 pub type Segment = ProgramHeader64<LE>;
