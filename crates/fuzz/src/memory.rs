@@ -70,7 +70,7 @@ pub fn interpreter_frames(bytes: &[u8]) -> bool {
         _ => choices.number(),
     };
     let heap = Tangle((0..1000).flat_map(|_| word().to_ne_bytes()).collect());
-    let runtime = Runtime { interpreters: BASE, code_type: BASE, layout };
+    let runtime = Runtime { interpreters: BASE, code_type: BASE, current_state: BASE, layout };
     let visit = |step| {
         if let Step::Frame { code, .. } = step {
             CodeObject::key(&heap, &layout, code)?;

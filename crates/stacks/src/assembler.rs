@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use profile::{Activity, ProcessId, Profile, Run, Sample, StackId, ThreadId, state};
+use profile::{Activity, Mark, MarkKind, ProcessId, Profile, Run, Sample, StackId, ThreadId, state};
 use rustc_hash::FxHashMap;
 use walk::Memory;
-use walk::record::{LoadHeader, RawSample, Record, SampleHeader};
+use walk::record::{LoadHeader, MarkHeader, OffCpu, RawSample, Record, SampleHeader};
 
 use crate::address_space::{AddressSpace, Region};
 use crate::binary::Binary;
@@ -17,7 +17,8 @@ use crate::hot_code::HotCode;
 use crate::jit::{self, Listings, MapEntry};
 use crate::native::NativeModule;
 use crate::process::{Process, Scratch};
-use crate::sources::{self, path_text};
+use crate::sources::{self, Root, path_text};
+use crate::waiting;
 
 /// No sample weighs more than a day. A program can write anything into its ring.
 const MAX_WEIGHT_NS: u64 = 86_400_000_000_000;
@@ -37,6 +38,7 @@ pub struct NewProcess {
 pub struct Assembler {
     catalog: Catalog,
     start_ns: u64,
+    /// On the CPU.
     total_ns: u64,
     processes: FxHashMap<u32, Process>,
     newest_by_pid: FxHashMap<u32, ProcessId>,
@@ -99,6 +101,26 @@ impl Assembler {
             .insert(key, Process::new(id, directory, AddressSpace::new(new.memory), Listings::new(new.pid, started)));
     }
 
+    pub fn set_rank(&mut self, key: u32, rank: Option<u32>) {
+        if let Some(process) = self.processes.get(&key) {
+            self.catalog.builder.profile.processes[process.id].rank = rank;
+        }
+    }
+
+    /// Tells where the sources of a process are that sees other files than we do.
+    pub fn set_root(&mut self, key: u32, root: Option<Root>) {
+        if let Some(process) = self.processes.get_mut(&key) {
+            process.root = root;
+        }
+    }
+
+    /// Marks a moment for all threads, after every sample so far.
+    pub fn add_mark(&mut self, time_ns: u64, kind: MarkKind) {
+        self.release_all();
+        let time_ns = time_ns.saturating_sub(self.start_ns);
+        self.profile().marks.push(Mark { run: RUN, time_ns, thread: None, kind });
+    }
+
     pub fn end_process(&mut self, key: u32) {
         self.release_held(key, u64::MAX);
         self.processes.remove(&key);
@@ -141,6 +163,7 @@ impl Assembler {
 
     pub fn add_record(&mut self, key: u32, record: &Record) {
         let Some(process) = self.processes.get_mut(&key) else { return };
+        self.catalog.sources.root.clone_from(&process.root);
         match *record {
             Record::ThreadStart { tid } | Record::ThreadEnd { tid } => {
                 process.threads.remove(&tid);
@@ -160,6 +183,8 @@ impl Assembler {
                 process.pypy.add_log(&mut self.catalog, &mut self.pypy_logs, header, bytes)
             }
             Record::Sample(ref sample) => self.add_sample(key, sample),
+            Record::OffCpu(ref wait) => self.add_wait(key, wait),
+            Record::Mark { header, name } => self.add_region_mark(key, header, sources::text(name)),
             Record::Process { .. } | Record::Load { .. } | Record::ThreadPlace(_) => {}
         }
     }
@@ -175,8 +200,9 @@ impl Assembler {
         self.push(Sample { time_ns, weight_ns, address: 0, thread, stack, count: 0, activity: Activity::Lost });
     }
 
-    /// Adds what is known only at the end.
+    /// Adds what is known only at the end. More may follow all the same.
     pub fn finish(&mut self) {
+        self.release_all();
         std::mem::take(&mut self.hot_code).store(&mut self.catalog, self.total_ns);
     }
 
@@ -185,16 +211,18 @@ impl Assembler {
         let SampleHeader { time_ns, user_ns, kernel_ns, tid, flags, .. } = raw.header;
         let resolved = process.resolve(&mut self.catalog, &mut self.scratch, raw);
         let (Some(mut stack), Some(state)) = (resolved.stack, process.threads.get_mut(&tid)) else { return };
+        match (user_ns, kernel_ns) {
+            (0, 0) => state.seen.blocked = Some(stack),
+            (0, _) if flags & SampleHeader::KERNEL_UNPLACED != 0 => {}
+            _ => state.seen.running = Some(stack),
+        }
         if let Some(regions) = &mut process.regions {
             stack = regions.observe(&mut self.catalog.builder, tid, time_ns, stack);
         }
         if user_ns == 0 && kernel_ns == 0 {
             return;
         }
-        let row = || profile::Thread { process: process.id, tid, name: state.name.clone() };
-        let thread = state.id.unwrap_or_else(|| self.catalog.builder.profile.threads.push(row()));
-        state.id = Some(thread);
-
+        let thread = thread_id(&mut self.catalog, process, tid);
         let sample =
             Sample { time_ns, weight_ns: user_ns, address: 0, thread, stack, count: 1, activity: Activity::User };
         if user_ns > 0 {
@@ -207,6 +235,33 @@ impl Assembler {
             self.push_or_hold(key, tid, Sample { weight_ns: kernel_ns, stack, activity: Activity::Kernel, ..sample });
         }
         self.release_held(key, time_ns);
+    }
+
+    fn add_wait(&mut self, key: u32, wait: &OffCpu) {
+        let Some(process) = self.processes.get_mut(&key) else { return };
+        let &OffCpu { time_ns, weight_ns, tid, looks: count, .. } = wait;
+        let stack = waiting::stack_of(&mut self.catalog.builder, process, wait);
+        let thread = thread_id(&mut self.catalog, process, tid);
+        self.push_or_hold(
+            key,
+            tid,
+            Sample { time_ns, weight_ns, address: 0, thread, stack, count, activity: Activity::OffCpu },
+        );
+        self.release_held(key, time_ns);
+    }
+
+    fn add_region_mark(&mut self, key: u32, header: MarkHeader, name: String) {
+        let Some(process) = self.processes.get_mut(&key) else { return };
+        let thread = Some(thread_id(&mut self.catalog, process, header.tid));
+        let kind = if header.is_end == 0 { MarkKind::RegionBegin(name) } else { MarkKind::RegionEnd(name) };
+        let time_ns = header.time_ns.saturating_sub(self.start_ns);
+        self.profile().marks.push(Mark { run: RUN, time_ns, thread, kind });
+    }
+
+    fn release_all(&mut self) {
+        for key in self.processes.keys().copied().collect::<Vec<_>>() {
+            self.release_held(key, u64::MAX);
+        }
     }
 
     fn push_or_hold(&mut self, key: u32, tid: u32, sample: Sample) {
@@ -231,7 +286,16 @@ impl Assembler {
 
     fn push(&mut self, sample: Sample) {
         let (time_ns, weight_ns) = (sample.time_ns.saturating_sub(self.start_ns), sample.weight_ns.min(MAX_WEIGHT_NS));
-        self.total_ns = self.total_ns.saturating_add(weight_ns);
+        if sample.activity != Activity::OffCpu {
+            self.total_ns = self.total_ns.saturating_add(weight_ns);
+        }
         self.profile().samples.push(Sample { time_ns: time_ns.min(i64::MAX as u64), weight_ns, ..sample });
     }
+}
+
+fn thread_id(catalog: &mut Catalog, process: &mut Process, tid: u32) -> ThreadId {
+    let thread = process.threads.entry(tid).or_default();
+    let row = || profile::Thread { process: process.id, tid, name: thread.name.clone() };
+    let id = thread.id.unwrap_or_else(|| catalog.builder.profile.threads.push(row()));
+    *thread.id.insert(id)
 }

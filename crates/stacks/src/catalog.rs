@@ -23,7 +23,7 @@ pub struct Options {
 pub struct Catalog {
     pub builder: Builder,
     pub options: Options,
-    sources: Sources,
+    pub sources: Sources,
 }
 
 impl Catalog {

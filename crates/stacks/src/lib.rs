@@ -25,6 +25,8 @@ mod sources;
 mod stack_image;
 pub mod symbols;
 mod unwind;
+mod waiting;
 
 pub use assembler::{Assembler, NewProcess};
 pub use catalog::Options;
+pub use sources::Root;

@@ -12,8 +12,10 @@ use crate::cpython::{Codes, Instance, Merger, Step};
 use crate::jit::{self, Listings};
 use crate::parallel::{self, Regions};
 use crate::pypy::{self, PyPy};
+use crate::sources::Root;
 use crate::stack_image::StackImage;
 use crate::unwind::{self, Address, Gap, NativeFrame};
+use crate::waiting::LastSeen;
 use crate::{native, numba};
 
 /// Frames kept at each end of a stack, not counting the interpreter's plumbing.
@@ -30,6 +32,8 @@ pub struct Process {
     pub numba: Option<numba::Compiler>,
     listings: Listings,
     pub pypy: PyPy,
+    /// If it sees other files than we do.
+    pub root: Option<Root>,
     directory: PathBuf,
     python: Option<Instance>,
     codes: Codes,
@@ -41,6 +45,7 @@ pub struct Thread {
     /// Given at its first sample, so that threads which never get one cost the recording nothing.
     pub id: Option<ThreadId>,
     pub name: String,
+    pub seen: LastSeen,
     stack: StackImage,
     entries: Vec<PythonEntry>,
     /// The previous sample's frames and their stacks, root first. The next one mostly starts alike.
@@ -72,6 +77,7 @@ impl Process {
             numba,
             pypy,
             listings,
+            root: None,
             directory,
             python: None,
             codes,
@@ -195,6 +201,9 @@ impl Namer<'_> {
             stated = region.module.blamed_byte(stated);
         }
         let is_replaced = runs_python && region.module.interpreter.is_some();
+        if region.module.interpreter.as_ref().is_some_and(|python| python.is_collector(&region.module.binary, stated)) {
+            self.state(state::GC);
+        }
         let frames = region.frames(self.catalog, stated);
         match region.naming {
             Some(_) => self.generated(&frames),

@@ -17,6 +17,8 @@ pub mod kind {
     pub const SAMPLE: u32 = 8;
     pub const THREAD_PLACE: u32 = 9;
     pub const NOTE: u32 = 10;
+    pub const MARK: u32 = 11;
+    pub const OFF_CPU: u32 = 12;
     pub const PYPY_LOG: u32 = 32;
 }
 
@@ -55,6 +57,29 @@ plain_data! {
         pub tid: u64,
         pub pthread: u64,
         pub stack_top: u64,
+    }
+
+    /// One end of a region that the program has named. Followed by the name.
+    pub struct MarkHeader {
+        pub time_ns: u64,
+        pub tid: u32,
+        /// 0 where the region begins.
+        pub is_end: u32,
+    }
+
+    /// Time that a thread spent off the CPU, up to `time_ns`. Its stack is that of its latest sample without weight.
+    pub struct OffCpu {
+        pub time_ns: u64,
+        pub weight_ns: u64,
+        /// The word that it waits on, if the cause is a lock.
+        pub futex: u64,
+        pub tid: u32,
+        /// How often it was seen there.
+        pub looks: u32,
+        pub cause: u32,
+        /// The thread that held the GIL, or 0.
+        pub gil_holder: u32,
+        pub flags: u64,
     }
 
     /// A Python code object. Followed by its name, its file name and its line table.
@@ -123,6 +148,21 @@ impl PythonEntry {
     }
 }
 
+impl OffCpu {
+    pub const SLEEP: u32 = 0;
+    pub const IO: u32 = 1;
+    pub const LOCK: u32 = 2;
+    pub const CHILD: u32 = 3;
+    pub const STOPPED: u32 = 4;
+    /// It was ready to run. Its stack is that of its latest sample on the CPU.
+    pub const PREEMPTED: u32 = 5;
+
+    /// A flag: it woke before its stack could be read.
+    pub const UNREAD: u64 = 1;
+    /// A flag: the holder of the GIL was off the CPU too.
+    pub const HOLDER_BLOCKED: u64 = 1 << 1;
+}
+
 impl SampleHeader {
     /// `user_ns` counts nominal periods of a perf event, whose true period the recorder knows.
     pub const PERF_WEIGHT: u32 = 1;
@@ -164,6 +204,11 @@ pub enum Record<'a> {
         start: u64,
     },
     ThreadPlace(ThreadPlace),
+    Mark {
+        header: MarkHeader,
+        name: &'a [u8],
+    },
+    OffCpu(OffCpu),
     /// A sentence for the user.
     Note(&'a [u8]),
     Code(RawCode<'a>),
@@ -217,6 +262,8 @@ impl<'a> Record<'a> {
             kind::THREAD_END => Self::ThreadEnd { tid: value(rest)? },
             kind::THREAD_NAME => Self::ThreadName { tid: value(rest)?, name: rest },
             kind::THREAD_PLACE => Self::ThreadPlace(value(rest)?),
+            kind::MARK => Self::Mark { header: value(rest)?, name: rest },
+            kind::OFF_CPU => Self::OffCpu(value(rest)?),
             kind::NOTE => Self::Note(rest),
             kind::LOAD => Self::Load { header: value(rest)?, path: rest },
             kind::PYPY_LOG => Self::PyPyLog { header: value(rest)?, bytes: rest },

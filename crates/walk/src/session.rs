@@ -41,6 +41,8 @@ pub struct Header {
     pub timer_interrupts_calls: AtomicU32,
     /// Not 0 once the recording has ended.
     pub closed: AtomicU32,
+    /// Not 0 while no samples are wanted.
+    pub paused: AtomicU32,
     /// A futex on which the recorder sleeps.
     pub bell: AtomicU32,
     /// No slot from this one on has ever been claimed.

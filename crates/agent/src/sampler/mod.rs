@@ -72,6 +72,9 @@ impl Sampler {
         };
         let (registers, time_ns) = (arch::registers(context), sys::now_ns());
         let Some(weight) = self.clocks.weigh(trigger, &registers, time_ns) else { return };
+        if channel.header.paused.load(Relaxed) != 0 {
+            return;
+        }
         if Guarded::would_release_signal(mask) {
             return self.clocks.postpone(weight);
         }

@@ -1,6 +1,6 @@
 //! PyPy's calls and frames, as the entries of a sample.
 
-use walk::pypy::{Runtime, Step, Thread, entry};
+use walk::pypy::{Runtime, Step, Thread};
 use walk::record::PythonEntry;
 
 use super::Miss;
@@ -23,16 +23,12 @@ pub fn read(
     };
     *state = thread.address;
     let (half, mut count, mut is_full) = (entries.len() / 2, 0, false);
-    let mut add = |step, room: &mut [PythonEntry], count: &mut usize| {
-        *room.get_mut(*count)? = match step {
-            Step::InterpretedCall(code) => PythonEntry { code, kind: entry::INTERPRETED_CALL, ..Default::default() },
-            Step::CompiledCall(address) => PythonEntry { address, kind: entry::COMPILED_CALL, ..Default::default() },
-            Step::Frame { kind, code_id, code, position } => {
-                // Code that could not be read this time leaves its frame unknown.
-                describe_once(channel, memory, code_id, || thread.code(code), &mut is_full);
-                PythonEntry { code: code_id, address: 0, position, kind }
-            }
-        };
+    let mut add = |step: Step, room: &mut [PythonEntry], count: &mut usize| {
+        *room.get_mut(*count)? = PythonEntry::from(step);
+        if let Step::Frame { code_id, code, .. } = step {
+            // Code that could not be read this time leaves its frame unknown.
+            describe_once(channel, memory, code_id, || thread.code(code), &mut is_full);
+        }
         *count += 1;
         (!is_full).then_some(())
     };

@@ -25,7 +25,13 @@ pub fn find_runtime(module: Image, executable: Option<Image>) -> Option<Runtime>
         true => address_of("_PyRuntime")?.wrapping_add(layout.runtime_interpreters.into()),
         false => mentioned_in(&contents, identity.interpreter_getter?).next()?.wrapping_add(module.bias),
     };
-    Some(Runtime { interpreters, code_type: address_of("PyCode_Type")?, layout })
+    let current_state = (!layout.version.at_least(3, 7)).then(|| address_of("_PyThreadState_Current")).flatten();
+    Some(Runtime {
+        interpreters,
+        code_type: address_of("PyCode_Type")?,
+        current_state: current_state.unwrap_or(0),
+        layout,
+    })
 }
 
 #[derive(Clone, Copy)]

@@ -5,15 +5,14 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use walk::Memory;
-use walk::arch::{PC, Registers, SP};
+use walk::arch::{PC, Registers};
 
-use crate::arch;
+use super::parts::parts;
 use crate::binary::Binary;
-use crate::unwind::{Base, Formula, Rule, Value};
+use crate::unwind::Rule;
 
 pub struct EvalFunction {
     start: u64,
-    /// The compiler moves code that seldom runs away from the rest, and stripping leaves those parts without a name.
     parts: OnceCell<Vec<Range<u64>>>,
     shape: OnceCell<Shape>,
 }
@@ -30,25 +29,7 @@ impl EvalFunction {
     }
 
     pub fn contains(&self, binary: &Binary, address: u64) -> bool {
-        self.parts.get_or_init(|| self.find_parts(binary)).iter().any(|part| part.contains(&address))
-    }
-
-    /// A jump that leaves the function is a tail call, unless its target begins with a frame already there.
-    fn find_parts(&self, binary: &Binary) -> Vec<Range<u64>> {
-        let Some(main) = binary.function_extent(self.start) else { return Vec::new() };
-        let at_entry = Formula::new(Base::Register(SP)).plus(arch::ENTRY_FRAME_BYTES);
-        let is_entry = |address| {
-            binary
-                .table_rule(address)
-                .is_none_or(|rule| matches!(rule.frame_end, Value::Formula(end) if Some(end) == at_entry))
-        };
-        let mut parts = vec![main.clone()];
-        for target in arch::jump_targets(binary.contents.code(&main).unwrap_or_default(), main.start) {
-            if !parts.iter().any(|part| part.contains(&target)) && !is_entry(target) {
-                parts.extend(binary.table_extent(target));
-            }
-        }
-        parts
+        self.parts.get_or_init(|| parts(binary, self.start)).iter().any(|part| part.contains(&address))
     }
 
     pub fn knows_shape(&self) -> bool {

@@ -3,13 +3,16 @@
 mod code;
 mod detect;
 mod eval;
+mod gc;
 mod instance;
 mod layer;
 mod merge;
 mod pairing;
+mod parts;
 pub mod qualified;
 
 use std::cell::OnceCell;
+use std::ops::Range;
 use std::rc::Rc;
 
 use walk::cpython::Version;
@@ -29,12 +32,19 @@ pub(crate) struct Interpreter {
     identity: Identity,
     eval: Rc<EvalFunction>,
     exports: OnceCell<layer::Exports>,
+    collector: OnceCell<Vec<Range<u64>>>,
 }
 
 impl Interpreter {
     pub fn in_binary(binary: &Binary) -> Option<Self> {
         let identity = Identity::of(&binary.contents)?;
-        Some(Self { eval: Rc::new(EvalFunction::new(identity.eval_function)), identity, exports: OnceCell::new() })
+        let eval = Rc::new(EvalFunction::new(identity.eval_function));
+        Some(Self { eval, identity, exports: OnceCell::new(), collector: OnceCell::new() })
+    }
+
+    /// Whether an address is in the function that collects cycles.
+    pub fn is_collector(&self, binary: &Binary, address: u64) -> bool {
+        self.collector.get_or_init(|| gc::find_collector(binary)).iter().any(|part| part.contains(&address))
     }
 
     /// Or else a sentence for the user.

@@ -64,6 +64,8 @@ plain_data! {
         pub interpreters: u64,
         /// The address of `PyCode_Type`.
         pub code_type: u64,
+        /// Before 3.7, the address of the pointer to the thread state that holds the GIL.
+        pub current_state: u64,
         pub layout: Layout,
     }
 }

@@ -2,6 +2,7 @@
 
 mod code;
 mod frames;
+mod gil;
 mod layout;
 pub mod lines;
 mod tables;
@@ -9,9 +10,10 @@ mod threads;
 
 pub use code::{CodeObject, Text};
 pub use frames::{Step, walk};
+pub use gil::gil_holder;
 pub use layout::{Layout, Runtime, Version};
 pub use tables::{Build, DebugOffsets};
-pub use threads::ThreadStates;
+pub use threads::{ThreadStates, threads};
 
 use crate::Memory;
 

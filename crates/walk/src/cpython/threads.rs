@@ -10,6 +10,21 @@ use crate::Memory;
 const MAX_INTERPRETERS: usize = 1 << 10;
 const MAX_THREADS: usize = 1 << 16;
 
+/// The `pthread_t` of each thread state in each interpreter.
+pub fn threads<'a>(memory: &'a impl Memory, runtime: &'a Runtime) -> impl Iterator<Item = u64> + 'a {
+    let layout = &runtime.layout;
+    let list = move |first: Option<u64>, next: u16, limit: usize| {
+        let follow = move |&item: &u64| Fields(memory, item).word(next);
+        core::iter::successors(first, follow).take_while(|&item| item != 0).take(limit)
+    };
+    list(memory.word(runtime.interpreters), layout.interpreter_next, MAX_INTERPRETERS)
+        .flat_map(move |one| {
+            list(Fields(memory, one).word(layout.interpreter_threads), layout.thread_next, MAX_THREADS)
+        })
+        .take(MAX_THREADS)
+        .filter_map(move |state| Fields(memory, state).word(layout.thread_id))
+}
+
 /// The states of one thread. It remembers the last one, since a list of hundreds is slow to search.
 #[derive(Clone, Copy, Default)]
 pub struct ThreadStates {

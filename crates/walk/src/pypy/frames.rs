@@ -3,7 +3,7 @@
 use super::{Runtime, entry};
 use crate::Memory;
 use crate::cpython::{CodeObject, Text};
-use crate::record::Span;
+use crate::record::{PythonEntry, Span};
 
 // What RPython fixes for every build.
 const THREAD_READY: u32 = 42;
@@ -39,6 +39,34 @@ pub enum Step {
     Frame { kind: u32, code_id: u64, code: u64, position: i32 },
 }
 
+impl From<Step> for PythonEntry {
+    fn from(step: Step) -> Self {
+        match step {
+            Step::InterpretedCall(code) => Self { code, kind: entry::INTERPRETED_CALL, ..Self::default() },
+            Step::CompiledCall(address) => Self { address, kind: entry::COMPILED_CALL, ..Self::default() },
+            Step::Frame { kind, code_id, position, .. } => Self { code: code_id, address: 0, position, kind },
+        }
+    }
+}
+
+impl Runtime {
+    /// The `pthread_t` of each thread that has run Python.
+    pub fn threads<'a>(&'a self, memory: &'a impl Memory) -> impl Iterator<Item = u64> + 'a {
+        self.states(memory).filter_map(|state| memory.word(state.wrapping_add(self.layout.thread_ident)))
+    }
+
+    /// The `pthread_t` that was the last to take the GIL.
+    pub fn gil_holder(&self, memory: &impl Memory) -> Option<u64> {
+        memory.word(self.start.wrapping_add(self.layout.root_owner))
+    }
+
+    fn states<'a>(&self, memory: &'a impl Memory) -> impl Iterator<Item = u64> + 'a {
+        let head = self.start.wrapping_add(self.layout.thread_list);
+        let next = move |&state: &u64| memory.word(state.wrapping_add(NEXT_THREAD)).filter(|&next| next != head);
+        core::iter::successors(next(&head), next).take(MAX_THREADS as usize)
+    }
+}
+
 /// A thread's own state in the interpreter.
 pub struct Thread<'a, M> {
     memory: &'a M,
@@ -59,13 +87,11 @@ enum Link {
 impl<'a, M: Memory> Thread<'a, M> {
     /// Nothing if the thread has never run Python. `last_address` is tried first.
     pub fn find(memory: &'a M, runtime: &'a Runtime, ident: u64, last_address: u64) -> Option<Self> {
-        let head = runtime.start.wrapping_add(runtime.layout.thread_list);
-        let next = |&state: &u64| memory.word(state.wrapping_add(NEXT_THREAD)).filter(|&next| next != head);
         let is_it = |&state: &u64| {
             memory.word(state).is_some_and(|ready| ready as u32 == THREAD_READY)
                 && memory.word(state.wrapping_add(runtime.layout.thread_ident)) == Some(ident)
         };
-        let listed = || core::iter::successors(next(&head), next).take(MAX_THREADS as usize).find(is_it);
+        let listed = || runtime.states(memory).find(is_it);
         Some(last_address).filter(is_it).or_else(listed).map(|address| Self { memory, runtime, ident, address })
     }
 

@@ -10,7 +10,12 @@ const OUTER: u64 = 0x800;
 const INNER: u64 = 0x900;
 
 fn runtime(version: u16) -> Runtime {
-    Runtime { interpreters: 8, code_type: CODE_TYPE, layout: Layout::of(Version(version), Build::default()).unwrap() }
+    Runtime {
+        interpreters: 8,
+        code_type: CODE_TYPE,
+        current_state: 0,
+        layout: Layout::of(Version(version), Build::default()).unwrap(),
+    }
 }
 
 /// A 3.12 thread with two frames under one entry frame.

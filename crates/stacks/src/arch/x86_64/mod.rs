@@ -68,6 +68,25 @@ pub fn mentioned_addresses(code: &[u8], address: u64, image: Range<u64>) -> impl
     })
 }
 
+/// The instructions that put `target` into one of the first eight registers, as for a call's first arguments. It
+/// searches for their encodings, since decoding a whole library takes too long.
+pub fn loads_of_address(code: &[u8], address: u64, target: u64) -> Vec<u64> {
+    const LEA: [u8; 2] = [0x48, 0x8d];
+    const LEA_BYTES: usize = 7;
+    const MOV: Range<u8> = 0xb8..0xc0;
+    let is_relative = |&offset: &usize| {
+        let Some(&[_, _, mode, ref distance @ ..]) = code[offset..].first_chunk::<LEA_BYTES>() else { return false };
+        let next = address.wrapping_add((offset + LEA_BYTES) as u64);
+        mode & 0xc7 == 5 && next.wrapping_add_signed(i32::from_le_bytes(*distance).into()) == target
+    };
+    let mut offsets: Vec<_> = memchr::memmem::find_iter(code, &LEA).filter(is_relative).collect();
+    if let Some(constant) = u32::try_from(target).ok().filter(|_| offsets.is_empty()).map(u32::to_le_bytes) {
+        let before = memchr::memmem::find_iter(code, &constant).filter_map(|offset| offset.checked_sub(1));
+        offsets.extend(before.filter(|&offset| MOV.contains(&code[offset])));
+    }
+    offsets.into_iter().map(|offset| address.wrapping_add(offset as u64)).collect()
+}
+
 /// With its size in bits. The object crate lacks the one that LLVM's large code model puts into unwind tables.
 pub fn relocation_kind(relocation: &object::Relocation) -> (object::RelocationKind, u8) {
     match relocation.flags() {
