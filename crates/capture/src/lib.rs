@@ -11,6 +11,7 @@ mod mapped;
 pub mod perf;
 mod process_memory;
 pub mod pypy;
+pub mod rank;
 mod session;
 mod sys;
 
