@@ -46,6 +46,7 @@ pub struct AddressSpace {
     /// Ascending, and apart.
     regions: Vec<Region>,
     last_found: Cell<usize>,
+    generation: u64,
     /// Code outside any module is read from the process, as long as that lives.
     memory: Box<dyn Memory>,
     generated_rules: Memo<Option<Rc<Rule>>>,
@@ -60,6 +61,7 @@ impl AddressSpace {
         Self {
             regions: Vec::new(),
             last_found: Cell::new(0),
+            generation: 0,
             memory,
             generated_rules,
             generated_returns,
@@ -67,18 +69,26 @@ impl AddressSpace {
         }
     }
 
+    /// Changes whenever an address may have come to mean other code.
+    pub fn generation(&self) -> u64 {
+        self.generation
+    }
+
     pub fn add(&mut self, region: Region) {
+        self.generation += 1;
         self.regions.retain(|old| old.extent.end <= region.extent.start || region.extent.end <= old.extent.start);
         let index = self.regions.partition_point(|old| old.extent.start < region.extent.start);
         self.regions.insert(index, region);
     }
 
     pub fn remove(&mut self, start: u64) {
+        self.generation += 1;
         self.regions.retain(|region| region.extent.start != start);
     }
 
     /// Generated code may be replaced at any time, so what is known of it should not be kept for long.
     pub fn forget_generated_code(&mut self) {
+        self.generation += u64::from(!self.generated_rules.is_empty() || !self.generated_returns.is_empty());
         (self.generated_rules, self.generated_returns) = Default::default();
     }
 

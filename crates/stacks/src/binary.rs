@@ -25,6 +25,10 @@ impl<T> Default for Memo<T> {
 }
 
 impl<T: Clone> Memo<T> {
+    pub fn is_empty(&self) -> bool {
+        self.0.borrow().is_empty()
+    }
+
     pub fn get(&self, address: u64, work_out: impl FnOnce() -> T) -> T {
         if let Some(known) = self.0.borrow().get(&address) {
             return known.clone();

@@ -10,11 +10,12 @@ use crate::address_space::{AddressSpace, Region};
 use crate::catalog::Catalog;
 use crate::cpython::{Codes, Instance, Merger, Step};
 use crate::jit::{self, Listings};
+use crate::named_path::{NamedPath, Place};
 use crate::parallel::{self, Regions};
 use crate::pypy::{self, PyPy};
 use crate::sources::Root;
 use crate::stack_image::StackImage;
-use crate::unwind::{self, Address, Gap, NativeFrame};
+use crate::unwind::{Address, Gap, NativeFrame, Trail, Walk};
 use crate::waiting::LastSeen;
 use crate::{native, numba};
 
@@ -48,6 +49,8 @@ pub struct Thread {
     pub seen: LastSeen,
     stack: StackImage,
     entries: Vec<PythonEntry>,
+    trail: Trail,
+    named: NamedPath,
     /// The previous sample's frames and their stacks, root first. The next one mostly starts alike.
     path: Vec<(FrameId, StackId)>,
 }
@@ -55,7 +58,7 @@ pub struct Thread {
 /// Buffers that are kept between samples.
 #[derive(Default)]
 pub struct Scratch {
-    native: Vec<NativeFrame>,
+    walk: Walk,
     merger: Merger,
     frames: Vec<FrameId>,
 }
@@ -115,35 +118,46 @@ impl Process {
             self.space.forget_generated_code();
         }
         let (own, mut apart) = (self.threads.entry(header.tid).or_default(), Thread::default());
-        let Thread { stack, entries, path, .. } =
+        let Thread { stack, entries, trail, named, path, .. } =
             if header.flags & SampleHeader::FROM_OUTSIDE == 0 { own } else { &mut apart };
-        let stack = stack.update(sample);
+        let (stack, changed_end) = stack.update(sample, trail.read_end());
+        trail.forget_changed(changed_end, self.space.generation());
         entries.truncate(header.entries_kept as usize);
         entries.extend(sample.new_entries());
 
         let (space, python) = (&self.space, self.python.as_ref());
         let mut restarts = python.map(|python| python.restarts(space, &stack, entries));
         let for_pypy = pypy::Sample { header, entries, stack: &stack, space, directory: &self.directory };
-        let pypy_steps = self.pypy.steps(catalog, &for_pypy, &mut scratch.native);
+        let pypy_steps = self.pypy.steps(catalog, &for_pypy, &mut scratch.walk.frames);
         if pypy_steps.is_none() {
-            unwind::unwind(space, &stack, header.registers, |sp| restarts.as_mut()?(sp), &mut scratch.native);
+            scratch.walk.unwind(space, &stack, header.registers, |sp| restarts.as_mut()?(sp), trail);
         }
-        let native = &scratch.native;
+        let native = &scratch.walk.frames;
         python.inspect(|python| python.learn(native, entries));
         let is_eval = |frame: &NativeFrame| python.is_some_and(|python| python.is_eval(frame));
         let version = python.map(|python| python.version);
         let steps = pypy_steps.unwrap_or_else(|| scratch.merger.merge(version, native, entries, &stack, is_eval));
 
         let (codes, listings, frames) = (&mut self.codes, &mut self.listings, &mut scratch.frames);
-        let mut namer =
-            Namer { catalog, space, python, codes, listings, header, frames, leaf: None, under_eval: false };
+        let mut namer = Namer {
+            catalog,
+            space,
+            python,
+            codes,
+            listings,
+            header,
+            frames,
+            leaf: None,
+            under_eval: false,
+            is_lasting: true,
+        };
         namer.frames.clear();
         if header.flags & SampleHeader::PYTHON_UNREADABLE != 0 {
             namer.gap(Gap::PythonUnreadable);
         } else if header.flags & SampleHeader::PYTHON_UNKNOWN != 0 && native.iter().any(is_eval) {
             namer.gap(Gap::PythonUnknown);
         }
-        steps.iter().for_each(|&step| namer.step(step, native));
+        namer.steps(steps, native, named);
         let leaf = namer.leaf;
         self.numba.iter_mut().for_each(|compiler| compiler.mark(catalog, &mut scratch.frames));
         shorten(catalog, &mut scratch.frames);
@@ -162,10 +176,27 @@ struct Namer<'a> {
     frames: &'a mut Vec<FrameId>,
     /// The last frame runs Python frames.
     under_eval: bool,
+    /// The same steps would get the same frames in a later sample.
+    is_lasting: bool,
     leaf: Option<(Region, u64)>,
 }
 
 impl Namer<'_> {
+    fn steps(&mut self, mut steps: &[Step], native: &[NativeFrame], named: &mut NamedPath) {
+        if self.is_lasting {
+            steps = &steps[named.keep_shared(steps, native, self.space.generation())..];
+            self.frames.extend(named.frames());
+            self.under_eval = named.is_under_eval();
+        }
+        for step in steps {
+            self.step(*step, native);
+            match Place::of(step, native).filter(|_| self.is_lasting) {
+                Some(place) => named.push(place, self.frames),
+                None => self.is_lasting = false,
+            }
+        }
+    }
+
     fn step(&mut self, step: Step, native: &[NativeFrame]) {
         match step {
             Step::Native(index) => self.native(native[index].address, index == 0, false),
@@ -189,6 +220,7 @@ impl Namer<'_> {
         let under_eval = std::mem::replace(&mut self.under_eval, runs_python);
         let Some(address) = address else { return };
         let Some(region) = self.space.find(address.inside()) else {
+            self.is_lasting = false;
             return match self.listings.frame(self.catalog, address.inside()) {
                 Some(frame) => self.generated(&[frame]),
                 None if under_eval && self.python.is_some_and(Instance::has_jit) => self.python_jit(),
@@ -224,7 +256,7 @@ impl Namer<'_> {
     /// CPython's compiled code stands for the Python frame above it, as the eval function does. It does not keep that
     /// frame's position current.
     fn python_jit(&mut self) {
-        self.under_eval = true;
+        (self.under_eval, self.is_lasting) = (true, false);
         self.catalog.note("Lines are approximate where CPython's JIT ran; PYTHON_JIT=0 gives exact ones.".into());
         let builder = &mut self.catalog.builder;
         if let Some(last) =
@@ -236,7 +268,7 @@ impl Namer<'_> {
     }
 
     fn gap(&mut self, gap: Gap) {
-        self.under_eval = false;
+        (self.under_eval, self.is_lasting) = (false, false);
         self.state(state::UNWIND_FAILED);
         self.state(gap.reason());
     }

@@ -20,10 +20,12 @@ pub struct StackView<'a> {
 }
 
 impl StackImage {
-    pub fn update<'a>(&'a mut self, sample: &RawSample<'a>) -> StackView<'a> {
+    /// Also returns the end of the highest change that starts below `limit`.
+    pub fn update<'a>(&'a mut self, sample: &RawSample<'a>, limit: u64) -> (StackView<'a>, u64) {
         let span = Some(sample.header.stack)
             .filter(|span| span.len <= MAX_BYTES && span.end() >= span.len.next_power_of_two());
         let span = span.unwrap_or_default();
+        let mut changed_end = if span.len > 0 && span.end() == self.end { 0 } else { u64::MAX };
         if span.len > 0 {
             self.cover(span);
             let start = self.end - self.bytes.len() as u64;
@@ -31,11 +33,18 @@ impl StackImage {
                 let place = address
                     .checked_sub(start)
                     .and_then(|offset| self.bytes.get_mut(offset as usize..)?.get_mut(..bytes.len()));
-                place.into_iter().for_each(|place| place.copy_from_slice(bytes));
+                let Some(place) = place else { continue };
+                let watched = place.len().min(limit.saturating_sub(address) as usize);
+                if address + watched as u64 > changed_end
+                    && let Some(len) = up_to_last_difference(&place[..watched], bytes)
+                {
+                    changed_end = changed_end.max(address + len as u64);
+                }
+                place.copy_from_slice(bytes);
             }
         }
         let own = (span.address, &self.bytes[self.bytes.len() - span.len as usize..]);
-        StackView { own, top: (sample.header.top.address, sample.top) }
+        (StackView { own, top: (sample.header.top.address, sample.top) }, changed_end)
     }
 
     fn cover(&mut self, span: Span) {
@@ -46,6 +55,12 @@ impl StackImage {
             self.bytes.splice(0..0, std::iter::repeat_n(0, missing));
         }
     }
+}
+
+fn up_to_last_difference(old: &[u8], new: &[u8]) -> Option<usize> {
+    const PIECE: usize = 64;
+    let mut pieces = old.chunks(PIECE).zip(new[..old.len()].chunks(PIECE));
+    pieces.rposition(|(old, new)| old != new).map(|index| old.len().min((index + 1) * PIECE))
 }
 
 impl<'a> StackView<'a> {
@@ -66,6 +81,7 @@ impl<'a> StackView<'a> {
 }
 
 impl Memory for StackView<'_> {
+    #[inline]
     fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
         self.slice(address, buffer.len()).map(|bytes| buffer.copy_from_slice(bytes))
     }

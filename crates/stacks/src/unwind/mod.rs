@@ -6,14 +6,19 @@
 
 mod rule;
 mod tables;
+mod trail;
+
+use std::cell::Cell;
 
 use walk::Memory;
 use walk::arch::Registers;
 
 pub use rule::{Base, Formula, Lack, Rule, Value};
 pub use tables::UnwindTables;
+pub use trail::Trail;
 
 use crate::address_space::AddressSpace;
+use crate::stack_image::StackView;
 
 const MAX_FRAMES: usize = 1 << 20;
 
@@ -82,37 +87,100 @@ pub struct Restart {
     pub caller: Registers,
 }
 
-/// Fills `frames`, innermost first. `restart` gives the first such frame above a stack pointer.
-pub fn unwind(
-    space: &AddressSpace,
-    stack: &impl Memory,
-    mut registers: Registers,
-    mut restart: impl FnMut(u64) -> Option<Restart>,
-    frames: &mut Vec<NativeFrame>,
-) {
-    frames.clear();
-    let mut address = Address::Interrupted(registers.pc());
-    while frames.len() < MAX_FRAMES {
-        let sp = registers.sp();
-        let frame = NativeFrame { address: Some(address), sp, end: sp, gap_above: None };
-        match step(space, stack, &registers, address) {
-            Ok(None) => return frames.push(frame),
-            Ok(Some((caller, caller_address))) => {
-                // A signal frame may lead to another stack, and then covers nothing in between.
-                let end = if matches!(caller_address, Address::Return(_)) { caller.sp() } else { sp };
-                frames.push(NativeFrame { end, ..frame });
-                (registers, address) = (caller, caller_address);
+/// The frames of one walk, innermost first. It keeps its buffers between samples.
+#[derive(Default)]
+pub struct Walk {
+    pub frames: Vec<NativeFrame>,
+    /// Of the last frames that were walked, as far back as a later walk may take them over.
+    fingerprints: Vec<u64>,
+}
+
+impl Walk {
+    /// `restart` gives the first frame above a stack pointer from which the walk can go on.
+    pub fn unwind(
+        &mut self,
+        space: &AddressSpace,
+        stack: &StackView,
+        registers: Registers,
+        restart: impl FnMut(u64) -> Option<Restart>,
+        trail: &mut Trail,
+    ) {
+        let watched = Watched { stack, read_end: Cell::new(0) };
+        let has_met_trail = self.walk_to(trail, space, &watched, registers, restart);
+        if !has_met_trail {
+            trail.clear();
+        }
+        let walked = self.frames.len();
+        self.frames.extend(trail.frames());
+        let new = self.frames[..walked].iter().copied().rev().zip(self.fingerprints.iter().copied().rev());
+        trail.extend(new, watched.read_end.get());
+    }
+
+    /// Tells whether it has met the trail before the root.
+    fn walk_to(
+        &mut self,
+        trail: &mut Trail,
+        space: &AddressSpace,
+        stack: &Watched,
+        mut registers: Registers,
+        mut restart: impl FnMut(u64) -> Option<Restart>,
+    ) -> bool {
+        let Self { frames, fingerprints } = self;
+        frames.clear();
+        fingerprints.clear();
+        let mut address = Address::Interrupted(registers.pc());
+        while frames.len() < MAX_FRAMES {
+            let sp = registers.sp();
+            // Changes are known only for the thread's own stack, and an interrupted frame depends on every register.
+            if matches!(address, Address::Return(_)) && stack.stack.is_own(sp) {
+                let fingerprint = trail::fingerprint(&registers);
+                if trail.meets(sp, fingerprint) {
+                    return true;
+                }
+                fingerprints.push(fingerprint);
+            } else {
+                fingerprints.clear();
             }
-            Err(gap) => {
-                frames.push(NativeFrame { gap_above: Some(gap), ..frame });
-                let Some(Restart { anchor, caller }) = restart(sp) else { return };
-                frames.push(NativeFrame { address: None, sp: anchor, end: caller.sp(), gap_above: None });
-                (registers, address) = (caller, Address::Return(caller.pc()));
+            let frame = NativeFrame { address: Some(address), sp, end: sp, gap_above: None };
+            match step(space, stack, &registers, address) {
+                Ok(None) => {
+                    frames.push(frame);
+                    return false;
+                }
+                Ok(Some((caller, caller_address))) => {
+                    // A signal frame may lead to another stack, and then covers nothing in between.
+                    let end = if matches!(caller_address, Address::Return(_)) { caller.sp() } else { sp };
+                    frames.push(NativeFrame { end, ..frame });
+                    (registers, address) = (caller, caller_address);
+                }
+                Err(gap) => {
+                    fingerprints.clear();
+                    frames.push(NativeFrame { gap_above: Some(gap), ..frame });
+                    let Some(Restart { anchor, caller }) = restart(sp) else { return false };
+                    frames.push(NativeFrame { address: None, sp: anchor, end: caller.sp(), gap_above: None });
+                    (registers, address) = (caller, Address::Return(caller.pc()));
+                }
             }
         }
+        fingerprints.clear();
+        if let Some(last) = frames.last_mut() {
+            last.gap_above = Some(Gap::StackNotCopied);
+        }
+        false
     }
-    if let Some(last) = frames.last_mut() {
-        last.gap_above = Some(Gap::StackNotCopied);
+}
+
+/// A stack that notes how far up it has been read.
+struct Watched<'a> {
+    stack: &'a StackView<'a>,
+    read_end: Cell<u64>,
+}
+
+impl Memory for Watched<'_> {
+    #[inline]
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
+        self.read_end.set(self.read_end.get().max(address.saturating_add(buffer.len() as u64)));
+        self.stack.read(address, buffer)
     }
 }
 
