@@ -22,6 +22,9 @@ mod signals;
 mod sys;
 mod thread;
 
+// Before glibc 2.34, the first two are libraries of their own.
+#[link(name = "pthread")]
+#[link(name = "dl")]
 #[link(name = "c")]
 unsafe extern "C" {}
 

@@ -6,7 +6,9 @@ mod commands;
 mod destination;
 mod filters;
 mod format;
+mod help;
 mod input;
+mod interpreter;
 mod output;
 mod perf_map;
 mod program;
@@ -16,10 +18,12 @@ mod sections;
 mod terminal;
 mod values;
 
+use std::env;
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{FromArgMatches, Parser};
 
 /// The status of our own failures, as for a wrong argument.
 const FAILURE: u8 = 2;
@@ -27,12 +31,20 @@ const FAILURE: u8 = 2;
 #[derive(Parser)]
 #[command(name = "coresample", version, about)]
 struct Arguments {
+    #[arg(long, hide = true)]
+    python: Option<OsString>,
+
     #[command(subcommand)]
     command: commands::Command,
 }
 
 fn main() -> ExitCode {
-    match Arguments::parse().command.execute() {
+    let mut matches = help::commands().get_matches();
+    if let Some(words) = interpreter::name_in(env::args_os().collect(), &matches) {
+        matches = help::commands().get_matches_from(words);
+    }
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    match arguments.command.execute() {
         Ok(status) => status,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {

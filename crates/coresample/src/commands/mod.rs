@@ -1,9 +1,11 @@
 //! One module for each subcommand.
 
 mod annotate;
+mod completions;
 mod diff;
 mod doctor;
 pub mod export;
+mod manual;
 mod report;
 mod run;
 mod view;
@@ -28,6 +30,10 @@ pub enum Command {
     View(view::View),
     /// Say what this machine and interpreter allow, and how to get the rest
     Doctor(doctor::Doctor),
+    /// Print the completions for a shell
+    Completions(completions::Completions),
+    /// Write the manual pages
+    Manual(manual::Manual),
 }
 
 impl Command {
@@ -40,6 +46,8 @@ impl Command {
             Self::Diff(command) => command.execute(),
             Self::Export(command) => command.execute(),
             Self::View(command) => command.execute(),
+            Self::Completions(command) => command.execute(),
+            Self::Manual(command) => command.execute(),
         }
     }
 }

@@ -1,0 +1,64 @@
+//! The command line as `--help`, the manual and the completions describe it.
+
+use clap::{Command, CommandFactory};
+
+use crate::Arguments;
+
+const OVERVIEW: &str = "Examples:
+  coresample run script.py args       record a script, and print a summary
+  coresample report --by line         the hottest lines of the newest recording
+  coresample view                     explore it in the browser
+  coresample export -o flames.svg     write it as a flame graph
+
+`coresample COMMAND --help` tells more.";
+
+/// For the commands that give none of their own.
+const EXAMPLES: [(&str, &[&str]); 6] = [
+    ("report", &["", "--by line --fold-libraries", "--tree --focus solve run.csprof"]),
+    ("annotate", &["", "--focus solve --asm", "--output-dir annotated"]),
+    ("diff", &["before.csprof after.csprof"]),
+    ("export", &["-o flames.svg", "run.csprof --format folded | sort", "--python-only -o profile.speedscope.json"]),
+    ("view", &["", "run.csprof -o profile.html"]),
+    ("doctor", &["", "pypy3"]),
+];
+
+pub fn commands() -> Command {
+    Arguments::command().after_help(OVERVIEW).mut_subcommands(|command| {
+        let name = command.get_name();
+        match EXAMPLES.iter().find(|&&(known, _)| known == name && command.get_after_help().is_none()) {
+            Some((_, examples)) => {
+                let line = |words: &&str| format!("\n  coresample {name} {words}").trim_end().to_owned();
+                let text = format!("Examples:{}", examples.iter().map(line).collect::<String>());
+                command.after_help(text)
+            }
+            None => command,
+        }
+    })
+}
+
+/// The generators of completions would offer hidden commands too.
+pub fn public_commands() -> Command {
+    let all = commands();
+    Command::new("coresample")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(env!("CARGO_PKG_DESCRIPTION"))
+        .after_help(OVERVIEW)
+        .subcommand_required(true)
+        .subcommands(all.get_subcommands().filter(|command| !command.is_hide_set()).cloned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_examples_are_valid() {
+        for (name, examples) in EXAMPLES {
+            for example in examples {
+                let words = example.split_whitespace().take_while(|&word| word != "|");
+                let parsed = commands().try_get_matches_from(["coresample", name].into_iter().chain(words));
+                assert!(parsed.is_ok(), "{name} {example}");
+            }
+        }
+    }
+}

@@ -1,0 +1,1 @@
+"""A sampling profiler with one true stack through Python, native and JIT code."""

@@ -1,0 +1,57 @@
+"""The `coresample` command, which does all the work that need not happen in this process."""
+
+import os
+from typing import Dict, Iterator, Optional
+
+SESSION_VARIABLE = "CORESAMPLE_SESSION"
+PACKAGE = os.path.dirname(os.path.abspath(__file__))
+
+
+class Error(RuntimeError):
+    """Something could not be recorded, read or written. The message says what to do."""
+
+    __module__ = "coresample"
+
+
+def _candidates() -> Iterator[str]:
+    import sysconfig
+
+    # From `pip install --target`, from `PREFIX/site-packages`, and from `PREFIX/lib/python3.N/site-packages`.
+    for levels in 1, 2, 4:
+        yield os.path.normpath(os.path.join(PACKAGE, *[os.pardir] * levels, "bin"))
+    yield sysconfig.get_paths()["scripts"]
+    yield from filter(os.path.isabs, os.get_exec_path())
+
+
+def find() -> str:
+    """The command that was installed with this package, whether or not its environment is active."""
+    for folder in _candidates():
+        path = os.path.join(folder, "coresample")
+        if os.path.isfile(path) and os.access(path, os.X_OK):
+            return path
+    raise Error("found no coresample command beside this package or on PATH; install the package again with pip")
+
+
+def environment() -> Dict[str, str]:
+    """An agent that is passed on to the command finds no session, so our own work stays out of the profile."""
+    return {**os.environ, SESSION_VARIABLE: ""}
+
+
+def failure(message: bytes) -> Error:
+    text = message.decode("utf-8", "replace").strip()
+    return Error(text.split("coresample: ", 1)[-1] or "the coresample command ended without a word; was it killed?")
+
+
+def call(*arguments: str, given: Optional[bytes] = None) -> bytes:
+    """Runs the command and returns its output. It can read `given` from /dev/stdin."""
+    import subprocess
+    import tempfile
+
+    with tempfile.TemporaryFile() as file:
+        file.write(given or b"")
+        file.seek(0)
+        pipe = subprocess.PIPE
+        done = subprocess.run([find(), *arguments], stdin=file, stdout=pipe, stderr=pipe, env=environment())
+    if done.returncode != 0:
+        raise failure(done.stderr)
+    return done.stdout
