@@ -82,7 +82,7 @@ impl Output {
 
         let mut out = BufWriter::new(io::stderr().lock());
         writeln!(out)?;
-        render::summary::write(&input.load(Detail::Totals)?, &style, &mut out)?;
+        render::summary::write(&input.load(Detail::Stacks)?, &style, &mut out)?;
         if self.stream.is_none() {
             writeln!(
                 out,
