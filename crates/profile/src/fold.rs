@@ -11,6 +11,8 @@ enum Role {
     /// Shown always, and shows that the plumbing above it only passed a call on.
     Code,
     Python,
+    /// Python's import system. The first of a row of its frames stands for them all, and the rest are plumbing.
+    Import,
     /// The C library and states: the interpreter frames above them did the work that needed them.
     Support,
     /// The interpreter and its bridges to C: shown only where they do the work themselves.
@@ -34,6 +36,7 @@ struct Folded {
     working: Option<StackId>,
     only_startup: bool,
     compiling: bool,
+    importing: bool,
 }
 
 pub fn fold_plumbing(mut profile: Profile) -> Profile {
@@ -44,17 +47,19 @@ pub fn fold_plumbing(mut profile: Profile) -> Profile {
     let mut folded: Table<StackId, Folded> = Table::default();
     for (_, &Stack { parent, frame }) in profile.stacks.iter() {
         let above = parent.map_or(Folded { only_startup: true, ..Folded::default() }, |parent| folded[parent]);
-        let settle =
-            |stack| Folded { settled: Some(stack), working: Some(stack), only_startup: false, compiling: false };
+        let settle = |stack| Folded { settled: Some(stack), working: Some(stack), ..Folded::default() };
         folded.push(match roles[frame] {
             _ if above.compiling && !profile.function_of(frame).is_state() => above,
             _ if above.compiling => Folded { compiling: true, ..settle(child(above.settled, frame)) },
             Role::Compiler => Folded { compiling: true, ..settle(child(above.settled, frame)) },
+            Role::Import if !above.importing => {
+                Folded { importing: true, ..settle(child(above.settled.filter(|_| !above.only_startup), frame)) }
+            }
             Role::Python if above.only_startup => settle(child(None, frame)),
             Role::Python | Role::Code => settle(child(above.settled, frame)),
             Role::Startup if above.only_startup => Folded { only_startup: true, ..settle(child(above.working, frame)) },
             Role::Support | Role::Startup => settle(child(above.working, frame)),
-            Role::Interpreter => Folded { working: Some(child(above.working, frame)), ..above },
+            Role::Interpreter | Role::Import => Folded { working: Some(child(above.working, frame)), ..above },
             Role::Accessor | Role::Glue => above,
         });
     }
@@ -81,12 +86,15 @@ fn role(profile: &Profile, frame: &Frame) -> Role {
     let module = function.module.map(|module| &profile.modules[module]);
     let system = module.is_some_and(|module| module.flags.contains(ModuleFlags::SYSTEM));
     let is_bridge = module.is_some_and(|module| BRIDGES.iter().any(|prefix| module.name().starts_with(prefix)));
-    let in_header = frame.file.is_some_and(|file| profile.files[file].path.contains("Include/"));
+    let path = frame.file.or(function.file).map_or("", |file| &profile.files[file].path);
+    // The interpreter has its headers from its source tree, and an extension from the installation.
+    let in_header = path.contains(if function.layer == Layer::Interpreter { "Include/" } else { "/include/python" });
     match function.layer {
         _ if function.flags.contains(FunctionFlags::GLUE) => Role::Glue,
         _ if function.is_state() && function.name == state::JIT_COMPILE => Role::Compiler,
+        Layer::Python | Layer::PyPyJit if path.starts_with("<frozen importlib._bootstrap") => Role::Import,
         Layer::Python | Layer::PyPyJit => Role::Python,
-        Layer::Interpreter if in_header && frame.flags.contains(FrameFlags::INLINED) => Role::Accessor,
+        _ if in_header && frame.flags.contains(FrameFlags::INLINED) => Role::Accessor,
         Layer::Interpreter => Role::Interpreter,
         _ if is_bridge => Role::Interpreter,
         _ if function.is_state() => Role::Support,

@@ -7,6 +7,8 @@ const SYSTEM_PREFIXES: [&str; 7] =
     ["<frozen ", "<builtin>", "/usr/lib/", "/usr/lib64/", "/usr/include/", "/usr/local/include/", "/rustc/"];
 const TOOLCHAIN_FOLDERS: [&str; 5] =
     ["/include/c++/", "/include/python", "/lib/gcc/", "/.cargo/registry/", "/lib/rustlib/"];
+/// How the names start that Python and IPython give to what is typed in.
+const PROMPTS: [&str; 4] = ["<stdin", "<python-input", "<ipython-input", "<timed "];
 
 /// The path from which Python imports an installed file: `numpy/linalg/_linalg.py`, `json/decoder.py`.
 pub fn import_path(path: &str) -> Option<&str> {
@@ -42,13 +44,21 @@ impl Profile {
         if function.is_state()
             || function.layer == Layer::Interpreter
             || module.is_some_and(|module| module.flags.contains(ModuleFlags::SYSTEM))
-            || file.is_some_and(|file| is_installed(&file.path))
+            || file.is_some_and(|file| is_installed(&file.path) || self.is_generated(file))
         {
             return false;
         }
         // An installed extension whose sources are at hand was built here. A wheel's sources are not.
         file.is_some_and(|file| matches!(file.source, Source::Bytes(_)))
             || module.map_or(file.is_some(), |module| !self.is_installed_module(&module.path))
+    }
+
+    /// Whether this is code that a program wrote for `exec`, as `dataclasses` does. Nobody can edit it.
+    fn is_generated(&self, file: &SourceFile) -> bool {
+        let is_typed = PROMPTS.iter().any(|prompt| file.path.starts_with(prompt))
+            || file.path == "<string>"
+                && self.runs.rows().iter().any(|run| run.command.iter().any(|word| word == "-c"));
+        file.path.starts_with('<') && !is_typed && !matches!(file.source, Source::Bytes(_))
     }
 
     /// An environment keeps its shared libraries in `PREFIX/lib`. A `lib` below the run's folder is the project's own.

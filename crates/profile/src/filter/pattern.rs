@@ -59,7 +59,7 @@ impl Pattern {
         let by_module = || {
             module.is_some_and(|module| self.matches(module.name()))
                 || paths()
-                    .filter_map(|path| origin::import_path(path))
+                    .filter_map(|path| origin::import_path(path).or(path.strip_prefix("<frozen ")))
                     .any(|path| self.matches(&path.replace('/', ".")))
         };
         let by_path = || paths().any(|path| self.matches(path));

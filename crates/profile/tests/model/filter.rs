@@ -73,6 +73,12 @@ fn folded_libraries_leave_the_users_code_and_its_callbacks() {
 }
 
 #[test]
+fn a_frozen_module_is_matched_by_its_name() {
+    let recorded = profile_of(&[("py_a;import_find;py_b", 1), ("py_a", 1)]);
+    assert_eq!(stacks(&filter::ignore(recorded, &patterns("importlib"))), ["py_a"]);
+}
+
+#[test]
 fn an_address_goes_with_the_frame_that_it_lies_in() {
     let view = filter::hide(profile_of(&[("c_a;c_b", 1), ("c_b;c_a;[kernel]", 1)]), &patterns("c_b"));
     assert_eq!(view.samples.iter().map(|sample| sample.address).collect::<Vec<_>>(), [0, 0x1000]);

@@ -25,6 +25,15 @@ fn inlined_accessors_count_for_their_caller() {
     assert_eq!(folded("py_a;inline_decref;vm_free;inline_type"), "py_a;vm_free");
     assert_eq!(folded("py_a;inline_incref;[kernel]"), "py_a;[kernel]");
     assert_eq!(folded("inline_incref"), "inline_incref");
+    assert_eq!(folded("py_a;c_a;inlined_decref;vm_free"), "py_a;c_a;vm_free");
+}
+
+#[test]
+fn an_import_is_one_frame_until_it_does_work() {
+    let import = "import_find;vm_call;import_load;vm_exec";
+    assert_eq!(folded(&format!("py_a;{import};py_b;{import};c_a")), "py_a;import_find;py_b;import_find;c_a");
+    assert_eq!(folded("py_a;import_find;import_load;vm_compile"), "py_a;import_find;import_load;vm_compile");
+    assert_eq!(folded(&format!("libc_start;vm_main;{import};py_a")), "import_find;py_a");
 }
 
 #[test]

@@ -35,6 +35,8 @@ pub fn frame(builder: &mut Builder, name: &str, line: u32) -> FrameId {
         state if state.starts_with('[') => return builder.state(name),
         "py" => (Layer::Python, None, Some("/job/app.py")),
         "lib" => (Layer::Python, None, Some("/venv/lib/python3.12/site-packages/numpy/linalg.py")),
+        "import" => (Layer::Python, None, Some("<frozen importlib._bootstrap>")),
+        "inlined" => (Layer::Native, Some("/job/solver.cpython-312.so"), Some("/usr/include/python3.12/object.h")),
         "vm" => (Layer::Interpreter, Some("/usr/bin/python3.12"), None),
         "inline" => (Layer::Interpreter, Some("/usr/bin/python3.12"), Some("./Include/object.h")),
         "ffi" => (Layer::Native, Some("/usr/lib/libffi.so.8"), None),

@@ -9,7 +9,7 @@ use super::compiled::{self, Modes};
 use super::rows::{Subject, rows};
 use super::{By, Options};
 use crate::figures::{counted, percent};
-use crate::labels::{Labels, Place};
+use crate::labels::{self, Labels, Place};
 use crate::source::Sources;
 use crate::terminal::cells::{self, Split};
 use crate::terminal::{Column, Grid, Paint, Style, Text};
@@ -102,7 +102,7 @@ impl Describer<'_> {
                 let module = &profile.modules[id];
                 let member = profile.functions.rows().iter().find(|function| function.module == Some(id));
                 let paint = member.map_or(Paint::Plain, |function| Paint::Layer(function.layer));
-                vec![Text::new(module.name(), paint), folder(&module.path, module.name())]
+                vec![Text::new(labels::without_tags(module.name()), paint), folder(&module.path, module.name())]
             }
             Subject::File(id) => {
                 let name = Text::new(labels.file(id), Paint::Layer(profile::Layer::Python));

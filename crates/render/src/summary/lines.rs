@@ -66,12 +66,14 @@ pub fn write(tree: &CallTree, labels: &Labels, style: &Style, out: &mut dyn Writ
     grid.write(style, out)
 }
 
-/// Each sample counts once for its Python line, and once for its leaf if that is elsewhere.
+/// Each sample counts once for its Python line, and once for the user's compiled line below that, or else its leaf.
 fn spots(tree: &CallTree) -> [FxHashMap<Place, Spot>; 2] {
     let profile = tree.profile;
     let is_python = |frame: &Frame| matches!(profile.functions[frame.function].layer, Layer::Python | Layer::PyPyJit);
     let users_python = profile.innermost(|frame| is_python(frame) && profile.is_users(frame));
     let any_python = profile.innermost(is_python);
+    let users_line =
+        profile.innermost(|frame| profile.is_users(frame) && (is_python(frame) || has_text(profile, frame)));
     // An accessor inlined from a library's header says less than the line that uses it.
     let working = profile.innermost(|frame| {
         !profile.functions[frame.function].is_state()
@@ -85,7 +87,8 @@ fn spots(tree: &CallTree) -> [FxHashMap<Place, Spot>; 2] {
         if let Some(frame) = caller {
             python.entry(Place::of(&profile.frames[frame])).or_default().add(frame, layer, weight);
         }
-        let leaf = working[stack].unwrap_or(profile.stacks[stack].frame);
+        let compiled = users_line[stack].filter(|&frame| !is_python(&profile.frames[frame]));
+        let leaf = compiled.or(working[stack]).unwrap_or(profile.stacks[stack].frame);
         if Some(leaf) != caller {
             below.entry(leaf_places[leaf]).or_default().add(leaf, layer, weight);
         }
@@ -95,6 +98,9 @@ fn spots(tree: &CallTree) -> [FxHashMap<Place, Spot>; 2] {
 
 /// A library's line means little without its text, so such code is summed by function.
 fn leaf_place(profile: &Profile, frame: &Frame) -> Place {
-    let has_text = frame.file.is_some_and(|file| matches!(profile.files[file].source, Source::Bytes(_)));
-    if has_text || profile.is_users(frame) { Place::of(frame) } else { Place::Function(frame.function) }
+    if has_text(profile, frame) || profile.is_users(frame) { Place::of(frame) } else { Place::Function(frame.function) }
+}
+
+fn has_text(profile: &Profile, frame: &Frame) -> bool {
+    frame.line > 0 && frame.file.is_some_and(|file| matches!(profile.files[file].source, Source::Bytes(_)))
 }

@@ -12,6 +12,8 @@ const STEADY_SAMPLES: u64 = 100;
 const NOTABLE_SHARE: f64 = 0.02;
 /// Clocks that count in ticks give a short run a few milliseconds of anything.
 const NOTABLE_NS: u64 = 50_000_000;
+/// Every pool spins a little.
+const SPINNING_SHARE: f64 = 0.15;
 
 pub fn too_few_samples(tree: &CallTree) -> Option<String> {
     let Weight { ns, samples, variance } = tree.whole;
@@ -56,10 +58,25 @@ pub fn lost_time(tree: &CallTree) -> Option<String> {
     })
 }
 
-pub fn truncation(tree: &CallTree) -> Option<String> {
-    let is_mark = |function: &Function| function.is_state() && function.name == state::TRUNCATED;
+fn share_in_state(tree: &CallTree, name: &str) -> Option<f64> {
+    let is_mark = |function: &Function| function.is_state() && function.name == name;
     let (_, cost) = tree.by_frame(|frame| is_mark(&tree.profile.functions[frame.function]).then_some(())).pop()?;
-    let share = cost.total.share_of(tree.whole);
+    Some(cost.total.share_of(tree.whole))
+}
+
+pub fn spinning(tree: &CallTree) -> Option<String> {
+    let share = share_in_state(tree, state::SPIN_WAIT)?;
+    (share >= SPINNING_SHARE).then(|| {
+        format!(
+            "{} of the time is [spin wait]: threads of a pool kept a CPU busy while they waited. \
+             Try fewer threads (OMP_NUM_THREADS), or leave it out with --ignore '[spin wait]'.",
+            percent(share)
+        )
+    })
+}
+
+pub fn truncation(tree: &CallTree) -> Option<String> {
+    let share = share_in_state(tree, state::TRUNCATED)?;
     (share >= NOTABLE_SHARE).then(|| {
         format!(
             "{} of the time is in stacks too deep to keep whole. [truncated] stands for their middle.",

@@ -32,12 +32,15 @@ pub(crate) fn warnings(tree: &CallTree) -> Vec<String> {
 /// The notes that concern amounts of time, and not names or lines.
 pub(crate) fn doubts_on_times(tree: &CallTree) -> Vec<String> {
     let runs = tree.profile.runs.rows();
-    let recorded = runs.iter().flat_map(|run| run.notes.iter().cloned());
-    let found = recorded
-        .chain(conditions::too_few_samples(tree))
-        .chain(conditions::lost_time(tree))
-        .chain(conditions::distortions(runs));
     // The ranks of a parallel job all say the same.
     let mut seen = FxHashSet::default();
-    found.filter(|note| seen.insert(note.clone())).collect()
+    let recorded = runs.iter().flat_map(|run| &run.notes).filter(|&note| seen.insert(note));
+    recorded
+        .filter(|note| !modules::concerns_cold_library(tree, note))
+        .cloned()
+        .chain(conditions::too_few_samples(tree))
+        .chain(conditions::lost_time(tree))
+        .chain(conditions::spinning(tree))
+        .chain(conditions::distortions(runs))
+        .collect()
 }

@@ -37,7 +37,12 @@ pub fn shortcomings(tree: &CallTree) -> Vec<String> {
     let code = profile.innermost(|frame| !profile.functions[frame.function].is_state());
     let stranded = stranded_frames(profile);
     for (stack, weight) in tree.leaves() {
-        let leaf = code[stack].into_iter().flat_map(|frame| lacks(profile, frame).map(move |lack| (frame, lack)));
+        // No line of a pool's waiting loop would help anyone.
+        let is_working = profile.function_of(profile.stacks[stack].frame).name != state::SPIN_WAIT;
+        let leaf = code[stack]
+            .filter(|_| is_working)
+            .into_iter()
+            .flat_map(|frame| lacks(profile, frame).map(move |lack| (frame, lack)));
         for (frame, lack) in leaf.chain(stranded[stack].map(|frame| (frame, Lack::Unwinding))) {
             if let Some(module) = profile.function_of(frame).module {
                 *concerned.entry((module, lack)).or_default() += weight;
@@ -59,10 +64,25 @@ pub fn shortcomings(tree: &CallTree) -> Vec<String> {
         .collect()
 }
 
+/// Whether the recorder's note is about a library in which hardly any time was spent.
+pub fn concerns_cold_library(tree: &CallTree, note: &str) -> bool {
+    let profile = tree.profile;
+    let libraries: Vec<_> = note.split([' ', ',']).filter(|word| word.ends_with(".so")).collect();
+    let is_named = profile.modules.map(|module| libraries.contains(&module.name()));
+    let time_in_them = || {
+        let costs =
+            tree.by_frame(|frame| profile.functions[frame.function].module.filter(|&id| is_named[id]).map(drop));
+        costs.first().map_or(0.0, |(_, cost)| cost.total.share_of(tree.whole))
+    };
+    is_named.rows().contains(&true) && time_in_them() < BROKEN_SHARE
+}
+
 fn lacks(profile: &Profile, frame: FrameId) -> impl Iterator<Item = Lack> {
     let (function, Frame { file, line, .. }) = (profile.function_of(frame), profile.frames[frame]);
     let is_c = |file: FileId| [".c", ".cpp", ".cxx"].iter().any(|ending| profile.files[file].path.ends_with(ending));
     let lines = match function.layer {
+        // Cython's own helpers come from no line of a `.pyx`.
+        Layer::Cython if function.name.starts_with("__Pyx") || function.name.starts_with("__pyx") => None,
         Layer::Cython if line == 0 || file.is_none_or(is_c) => Some(Lack::CythonLines),
         // Few people want lines inside the interpreter or the C library: the function's name says enough.
         Layer::Native if line == 0 && !is_system(profile, function) => Some(Lack::Lines),

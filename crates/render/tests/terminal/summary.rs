@@ -26,6 +26,30 @@ fn answers_with_layers_lines_paths_and_quality() {
 }
 
 #[test]
+fn the_users_compiled_line_carries_the_libraries_that_it_calls() {
+    let mut sketch = simulation();
+    sketch.add(2000, &["step@/job/app.py:2", "sweep@/job/solver.cpp:3", "pow@/usr/lib/libm.so.6"]);
+    assert_has_lines(
+        &summary(&sketch.profile(), plain(100)),
+        &["Hottest lines below those", "72.5% ±1.4 solver.cpp:3 sweep u[i] = relax(u, i); native"],
+    );
+}
+
+#[test]
+fn generated_code_counts_for_the_line_that_calls_it_but_typed_code_for_itself() {
+    let hottest = |file: &str, option: &str| {
+        let mut profile = Sketch::new().add(2000, &["main@/job/app.py:3", "inner@/job/made.py:1"]).profile();
+        profile.files[profile::FileId(1)].path = file.into();
+        profile.runs[profile::RunId(0)].command.insert(1, option.into());
+        squeezed(&summary(&profile, plain(100)))[4].clone()
+    };
+    assert_eq!(hottest("<string>", "-u"), "100% ±0.1 app.py:3 main Python");
+    assert_eq!(hottest("<attrs generated init>", "-c"), "100% ±0.1 app.py:3 main Python");
+    assert_eq!(hottest("<string>", "-c"), "100% ±0.1 <string>:1 inner Python");
+    assert_eq!(hottest("<stdin>", "-u"), "100% ±0.1 <stdin>:1 inner Python");
+}
+
+#[test]
 fn without_samples_says_how_long_to_run() {
     assert_eq!(
         summary(&Sketch::new().profile(), plain(80)),

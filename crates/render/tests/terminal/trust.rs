@@ -51,6 +51,29 @@ fn cython_without_its_lines_asks_for_the_generated_c() {
 }
 
 #[test]
+fn cythons_helpers_lack_no_lines() {
+    let mut profile = half_under(&[MAIN, "__Pyx_GetModuleGlobalName@/job/geo.so"]);
+    profile.functions[FunctionId(1)].layer = Layer::Cython;
+    assert_eq!(notes(&profile), [""; 0]);
+}
+
+#[test]
+fn spinning_is_explained_and_asks_for_no_lines() {
+    let profile = half_under(&[MAIN, "gomp_barrier_wait@/venv/sklearn.libs/libgomp.so", "[spin wait]"]);
+    assert_only_note(&profile, &["50.0%", "fewer threads"]);
+}
+
+#[test]
+fn the_recorders_note_on_a_cold_library_is_left_out() {
+    let mut sketch = Sketch::new();
+    sketch.add(2000, &[MAIN, "hot@/job/solver.cpp:1"]).add(3, &[MAIN, "cold@/job/yaml.so"]);
+    let mut profile = sketch.profile();
+    profile.runs[RunId(0)].notes =
+        ["yaml.so", "solver.so"].map(|name| format!("Lines are missing in {name}, alas.")).into();
+    assert_only_note(&profile, &["solver.so"]);
+}
+
+#[test]
 fn truncated_stacks_are_explained() {
     assert_only_note(&half_under(&[MAIN, "[truncated]", MAIN]), &["50.0%", "too deep"]);
 }
