@@ -1,7 +1,7 @@
-"""Heat spreading over a plate, in Numba. The profile shows the compile time, and each line of the compiled code."""
+"""Heat spreading over a plate, in slow Numba. docs/numba.md finds out why."""
 
 import numpy as np
-from numba import njit, prange
+from numba import njit
 from numpy.typing import NDArray
 
 Grid = NDArray[np.float64]
@@ -12,9 +12,9 @@ def conductivity(temperature: float) -> float:
     return float(0.2 / (1 + temperature**1.5))
 
 
-@njit(parallel=True)
+@njit(nogil=True)
 def step(old: Grid, new: Grid) -> None:
-    for row in prange(1, old.shape[0] - 1):
+    for row in range(1, old.shape[0] - 1):
         for column in range(1, old.shape[1] - 1):
             around = old[row - 1, column] + old[row + 1, column] + old[row, column - 1] + old[row, column + 1]
             here = old[row, column]
@@ -27,7 +27,7 @@ def main() -> None:
     for _ in range(400):
         step(old, new)
         old, new = new, old
-    print("spread:", old[1:-1, 1:-1].std())
+    print(f"spread: {old[1:-1, 1:-1].std():.6f}")
 
 
 if __name__ == "__main__":
