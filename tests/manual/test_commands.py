@@ -57,6 +57,7 @@ def runs_a_script(program):
 
 def supply_files(work, words, recording):
     for word in words:
+        word += "rank.csprof" if word.endswith("/") else ""
         path = work.folder / word
         if word.endswith(".py") and not path.exists():
             work.write(word, STAND_IN)
