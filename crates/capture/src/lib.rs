@@ -3,20 +3,28 @@
 //! All that needs `unsafe` in the recorder is here, behind safe calls. What comes out is a stream of [`Event`]s.
 
 pub mod agent_file;
+mod arch;
 mod collect;
+pub mod control;
 pub mod disk;
 pub mod launch;
 pub mod machine;
 mod mapped;
+mod outside;
+mod owner;
 pub mod perf;
 mod process_memory;
+mod procfs;
 pub mod pypy;
 pub mod rank;
 mod session;
 mod sys;
+pub mod trace;
 
-pub use collect::{Collector, Event, Inspectors, Outcome, Started};
+pub use collect::{Collector, Event, Inspectors, Outcome, Schedule, Settings, Started, Subject};
 pub use mapped::map_file;
+pub use outside::has_statistics;
+pub use owner::{Owner, RootFolder};
 pub use process_memory::ProcessMemory;
 pub use session::Session;
 pub use sys::now_ns;
@@ -33,6 +41,8 @@ pub enum Error {
     NoAgentFolder,
     #[error("cannot start the recorder process: {0}; check `ulimit -u`")]
     Fork(std::io::Error),
+    #[error("cannot attach to {pid}: {cause}")]
+    Attach { pid: u32, cause: trace::Denial },
     #[error("cannot run {program}: {cause}")]
     Launch { program: String, cause: std::io::Error },
 }

@@ -8,7 +8,6 @@ use std::{fs, io};
 use perf_event_open_sys::bindings as perf;
 use perf_event_open_sys::{ioctls, perf_event_open};
 use walk::hash;
-use walk::session::SIGNAL;
 
 use crate::sys::{self, checked};
 
@@ -29,18 +28,24 @@ pub(crate) struct ThreadClock {
 }
 
 impl ThreadClock {
-    pub fn start(tid: u32, nominal_ns: u64) -> io::Result<Self> {
+    /// It stands still until it is set running.
+    pub fn open(tid: u32, nominal_ns: u64, signal: c_int) -> io::Result<Self> {
         let period_ns = draw_period(nominal_ns);
         let event = open(tid, period_ns)?;
         let (descriptor, owner) = (event.as_raw_fd(), [F_OWNER_TID, tid as c_int]);
         // SAFETY: the descriptor is open, and only the second call takes a pointer, to the two numbers that it reads.
         unsafe {
-            checked(libc::fcntl(descriptor, F_SETSIG, SIGNAL))?;
+            checked(libc::fcntl(descriptor, F_SETSIG, signal))?;
             checked(libc::fcntl(descriptor, F_SETOWN_EX, owner.as_ptr()))?;
             checked(libc::fcntl(descriptor, libc::F_SETFL, libc::O_ASYNC))?;
-            checked(ioctls::ENABLE(descriptor, 0))?;
         }
         Ok(Self { event, nominal_ns, period_ns, samples: 0 })
+    }
+
+    pub fn set_running(&mut self, is_running: bool) {
+        let switch = if is_running { ioctls::ENABLE } else { ioctls::DISABLE };
+        // SAFETY: the descriptor is open, and it takes no pointers.
+        unsafe { switch(self.event.as_raw_fd(), 0) };
     }
 
     pub fn descriptor(&self) -> u64 {
@@ -91,35 +96,18 @@ fn open(tid: u32, period_ns: u64) -> io::Result<OwnedFd> {
 
 /// Why perf events cannot be used here, as a phrase; or nothing if they can.
 pub fn denial() -> Option<String> {
-    let is_filtered = fs::read_to_string("/proc/self/status").is_ok_and(|status| status.contains("Seccomp:\t2"));
+    let is_filtered = sys::is_filtered();
     let paranoia =
         fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").ok().and_then(|n| n.trim().parse::<i32>().ok());
     // The first event on an idle machine takes the kernel many milliseconds to set up, and would delay the start.
     // It checks permission before it looks for the thread, so asking for one that cannot exist answers at once.
     let probe =
         || open(i32::MAX as u32, 1_000_000).err().and_then(|error| error.raw_os_error()).filter(|&e| e != libc::ESRCH);
-    let error = if is_filtered { in_child(probe) } else { probe() }?;
+    let error = if is_filtered { sys::in_child(probe) } else { probe() }?;
     Some(match paranoia {
         Some(level @ 3..) => format!("kernel.perf_event_paranoid is {level}, and must be 2 or less"),
         _ if is_filtered => "a seccomp filter denies them, as containers do by default".to_owned(),
         None => "this kernel does not have them".to_owned(),
         Some(_) => format!("the kernel answers: {}", io::Error::from_raw_os_error(error)),
     })
-}
-
-/// Some filters kill the process that asks.
-fn in_child(probe: impl FnOnce() -> Option<c_int>) -> Option<c_int> {
-    // SAFETY: the child makes only system calls before it exits, and `waitpid` writes one number.
-    let status = unsafe {
-        let child = libc::fork();
-        if child == 0 {
-            sys::set_soft_limit(libc::RLIMIT_CORE, 0);
-            libc::_exit(probe().unwrap_or(0));
-        }
-        sys::filled(|status| if child > 0 { libc::waitpid(child, status, 0) } else { -1 })
-    };
-    match status {
-        Ok(status) if libc::WIFEXITED(status) => Some(libc::WEXITSTATUS(status)).filter(|&error| error != 0),
-        _ => Some(libc::EPERM),
-    }
 }

@@ -38,7 +38,9 @@ impl ProcessMemory {
     }
 
     fn open(&self) -> Option<File> {
-        File::open(format!("/proc/{}/mem", self.pid)).ok()
+        // It is root's once a process has changed its user.
+        let open = || File::open(format!("/proc/{}/mem", self.pid)).ok();
+        open().or_else(|| crate::owner::undisguised(open))
     }
 }
 

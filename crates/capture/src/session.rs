@@ -23,7 +23,6 @@ pub struct Session {
     name: String,
     pub(crate) shared: &'static Shared,
     // The header has these too, but the program can write there.
-    pub(crate) period_ns: u64,
     pub(crate) slot_count: usize,
     ring_bytes: u64,
 }
@@ -74,11 +73,15 @@ impl Session {
         header.ring_bytes.store(ring_bytes, Relaxed);
         header.slot_count.store(slot_count as u32, Relaxed);
         header.timer_interrupts_calls.store(machine::timer_interrupts_calls().into(), Relaxed);
-        Ok(Self { file, name, shared, period_ns, slot_count, ring_bytes })
+        Ok(Self { file, name, shared, slot_count, ring_bytes })
+    }
+
+    pub fn set_paused(&self, is_paused: bool) {
+        self.shared.header.paused.store(is_paused.into(), Relaxed);
     }
 
     /// Names the calling process as the recorder, and returns the value of the variable that leads agents to it.
-    pub(crate) fn publish(&self) -> Result<String, Error> {
+    pub fn publish(&self) -> Result<String, Error> {
         self.shared.header.recorder_pid.store(std::process::id(), Relaxed);
         let own_folder = fs::read_link("/proc/self").map_err(Error::Session)?;
         Ok(format!("/proc/{}/fd/{}={}", own_folder.display(), self.file.as_raw_fd(), self.name))

@@ -36,6 +36,10 @@ pub fn now_ns() -> u64 {
     clock_ns(libc::CLOCK_MONOTONIC).unwrap_or(0)
 }
 
+pub fn thread_cpu_ns() -> u64 {
+    clock_ns(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0)
+}
+
 /// The CPU time of all threads that a process has ever had, until it is reaped.
 pub fn process_cpu_ns(pid: u32) -> Option<u64> {
     const SCHEDULER_TIME: libc::clockid_t = 2;
@@ -93,5 +97,27 @@ pub fn system_name() -> SystemName {
     SystemName {
         host: name.as_ref().map_or_else(String::new, |name| text(&name.nodename)),
         release: name.as_ref().map_or_else(String::new, |name| text(&name.release)),
+    }
+}
+
+/// Whether a seccomp filter watches our system calls.
+pub fn is_filtered() -> bool {
+    std::fs::read_to_string("/proc/self/status").is_ok_and(|status| status.contains("Seccomp:\t2"))
+}
+
+/// The error number that `probe` gets. Some filters kill the process that asks.
+pub fn in_child(probe: impl FnOnce() -> Option<c_int>) -> Option<c_int> {
+    // SAFETY: the child makes only system calls before it exits, and `waitpid` writes one number.
+    let status = unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            set_soft_limit(libc::RLIMIT_CORE, 0);
+            libc::_exit(probe().unwrap_or(0));
+        }
+        filled(|status| if child > 0 { libc::waitpid(child, status, 0) } else { -1 })
+    };
+    match status {
+        Ok(status) if libc::WIFEXITED(status) => Some(libc::WEXITSTATUS(status)).filter(|&error| error != 0),
+        _ => Some(libc::EPERM),
     }
 }

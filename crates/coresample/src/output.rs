@@ -61,6 +61,11 @@ impl Output {
         Ok(Copies { file: &self.file, spool: &mut self.spool, stream: self.stream.as_ref() })
     }
 
+    /// For reading by offset while it is written.
+    pub fn reader(&self) -> Option<File> {
+        self.file.try_clone().ok()
+    }
+
     pub fn complain(&self, error: &io::Error) {
         let (path, error) = (self.path.display(), describe(error));
         let _ = writeln!(

@@ -7,6 +7,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use capture::launch;
+use walk::loadable::Obstacle;
+
+use crate::sampling::EngineChoice;
 
 #[derive(clap::Args)]
 pub struct Program {
@@ -28,19 +31,26 @@ impl Program {
         };
         let command = if is_for_python { [python()?.into()].into_iter().chain(words).collect() } else { words };
 
-        let name = Path::new(&command[0]).display();
-        let Some(executable) = launch::find_program(&command[0]) else {
-            bail!("cannot find the command {name}; check the name, or give its path");
-        };
-        if let Some(obstacle) = launch::obstacle(&executable) {
-            bail!(
-                "cannot profile {name}: it is {}, and so cannot load the agent; \
-                 run the Python program that it starts directly, or use an ordinary build",
-                obstacle.description()
-            );
+        if launch::find_program(&command[0]).is_none() {
+            bail!("cannot find the command {}; check the name, or give its path", command[0].display());
         }
         Ok(command)
     }
+}
+
+/// Whether the program is to be sampled without the agent. Fails if it cannot be sampled as asked.
+pub fn needs_ptrace(name: &OsStr, engine: EngineChoice) -> Result<bool> {
+    let obstacle = launch::find_program(name).and_then(|executable| launch::obstacle(&executable));
+    let Some(obstacle) = obstacle else { return Ok(engine == EngineChoice::Ptrace) };
+    // The others would lose their rights or their leak check if they were traced, or cannot be unwound.
+    let advice = match (obstacle, engine) {
+        (Obstacle::Static | Obstacle::OtherLibc, EngineChoice::Auto | EngineChoice::Ptrace) => return Ok(true),
+        (Obstacle::Sanitizer, EngineChoice::Ptrace) => return Ok(true),
+        (Obstacle::Static | Obstacle::OtherLibc, _) => "use --engine ptrace",
+        (Obstacle::Sanitizer, _) => "use an ordinary build, or --engine ptrace with ASAN_OPTIONS=detect_leaks=0",
+        _ => "run the Python program that it starts directly, or use an ordinary build",
+    };
+    bail!("cannot profile {}: it is {}, and so cannot load the agent; {advice}", name.display(), obstacle.description())
 }
 
 /// Fails for a script that cannot be read.

@@ -1,129 +1,103 @@
-//! The recorder's main loop: events go through the assembler into the file.
+//! Writing a recording as it grows, and answering `ctl` meanwhile.
 
-use std::ffi::OsString;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::Duration;
 
-use anyhow::Result;
-use capture::launch::Program;
-use capture::machine::{self, Interference};
-use capture::{Collector, Event, Inspectors, Outcome, Session, now_ns};
+use capture::control::{Command, Listener};
+use capture::now_ns;
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use profile::recording::Writer;
-use profile::{Clock, Ending, Engine, Run};
-use stacks::source_paths::SourcePaths;
-use stacks::{Assembler, NewProcess, Options};
-use walk::record::Record;
+use stacks::source_paths::{SourcePath, SourcePaths};
 
 use crate::output::Output;
-use crate::perf_map;
+use crate::recording::{Plan, Recording};
+use crate::{perf_map, terminal};
 
 /// A recorder that is killed loses at most about this much.
 const WRITE_EVERY: Duration = Duration::from_millis(500);
 
-/// What is known just before the program starts.
-pub struct Plan {
-    run: Run,
-    start_ns: u64,
-    keep_source: bool,
-    pub source_paths: SourcePaths,
-    pub perf_map: bool,
+/// The options that say what is kept of a recording, and where.
+#[derive(clap::Args, Default)]
+pub struct Keeping {
+    /// The recording, or an export if the name ends in .svg, .html and the like; %r, %h and %p stand for the rank, the
+    /// host and the pid [default: coresample-PID.csprof]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
+    /// Leave the text of source files out of the recording
+    #[arg(long)]
+    no_source: bool,
+
+    /// Where the sources of compiled code are now: a folder, or OLD=NEW. May be repeated
+    #[arg(long, value_name = "FOLDER", value_parser = OsStringValueParser::new().try_map(|text| SourcePath::parse(&text)))]
+    source_path: Vec<SourcePath>,
+
+    /// Write /tmp/perf-PID.map, so that Linux perf can name JIT code too
+    #[arg(long)]
+    perf_map: bool,
+
+    /// Print no summary
+    #[arg(short, long)]
+    pub quiet: bool,
 }
 
-impl Plan {
-    pub fn new(command: &[OsString], engine: Engine, rate: u32, mut notes: Vec<String>, keep_source: bool) -> Self {
-        if machine::timer_interrupts_calls() {
-            notes.push(
-                "Kernel time has no line, since before Linux 5.10 sampling it could cut system calls short.".into(),
-            );
-        }
-        let run = Run {
-            command: command.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
-            directory: std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned(),
-            host: machine::host_name(),
-            started_unix_ns: SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_nanos() as u64),
-            engine,
-            clock: Clock::Cpu,
-            rate,
-            tool_version: env!("CARGO_PKG_VERSION").into(),
-            notes,
-            ..Run::default()
-        };
-        Self { run, start_ns: now_ns(), keep_source, source_paths: SourcePaths::default(), perf_map: false }
+impl Keeping {
+    pub fn apply(&mut self, plan: &mut Plan) {
+        plan.keep_source = !self.no_source;
+        plan.source_paths = SourcePaths(std::mem::take(&mut self.source_path));
+        plan.perf_map = self.perf_map;
+    }
+
+    pub fn present(&self, output: &mut Output) -> anyhow::Result<()> {
+        output.present((!self.quiet).then(terminal::for_stderr))
     }
 }
 
-/// Returns when the program has ended, also if the file could not be written.
-pub fn record(plan: Plan, session: Session, program: Program, output: &mut Output) -> Result<()> {
-    let inspectors = Inspectors { find_runtime: stacks::cpython::find_runtime, find_jit_list: stacks::jit::find_list };
-    let collector = Collector::start(session, program, plan.run.engine, inspectors)?;
-    let interference = Interference::now();
-    let run = Run { machine: machine::describe(), ..plan.run };
-    let options = Options {
-        keep_source: plan.keep_source,
-        source_paths: plan.source_paths,
-        map_file: capture::map_file,
-        list_generated: plan.perf_map,
-    };
-    let mut assembler = Assembler::new(run, plan.start_ns, options);
+/// Lets `ctl` reach us by `pid` too. The recording goes on without, if that is denied.
+pub fn listen(pid: u32, plan: &mut Plan) -> Option<Listener> {
+    let failed =
+        |error: io::Error| format!("`coresample ctl` could not reach this recording: no socket ({}).", error.kind());
+    Listener::bind(pid).map_err(|error| plan.run.notes.push(failed(error))).ok()
+}
 
+/// Returns when the recording has ended, and a program of ours has too, also if the file could not be written.
+pub fn record(mut recording: Recording, listener: Option<Listener>, output: &mut Output) {
+    listener.into_iter().for_each(|listener| listener.serve(recording.collector.requests()));
+    let file = output.reader();
     let writer = output.begin().and_then(Writer::new).and_then(|mut writer| {
         let mut written_ns = 0;
-        while let Some(events) = collector.receive(WRITE_EVERY) {
-            events.into_iter().for_each(|(key, event)| feed(&mut assembler, key, event));
-            perf_map::append(&mut assembler);
-            if now_ns() - written_ns >= WRITE_EVERY.as_nanos() as u64 {
-                writer.append(assembler.profile())?;
+        while let Some(requests) = recording.advance(WRITE_EVERY) {
+            perf_map::append(&mut recording.assembler);
+            if !requests.is_empty() || now_ns() - written_ns >= WRITE_EVERY.as_nanos() as u64 {
+                writer.append(recording.assembler.profile())?;
                 written_ns = now_ns();
+            }
+            for (request, is_paused) in requests {
+                let file = file.as_ref().filter(|_| request.command == Command::Dump);
+                let copy = file.map(|file| whole_so_far(&mut recording, &mut writer, file)).transpose()?;
+                request.answer(is_paused, copy);
             }
         }
         Ok(writer)
     });
-    let outcome = collector.finish();
-    let Interference { steal_ns, throttled_ns } = Interference::now().since(interference);
-    let duration_ns = outcome.ended_ns.saturating_sub(plan.start_ns);
-    assembler.add_lost(None, outcome.ended_ns, outcome.unexplained_ns);
-    assembler.run().ending = Some(Ending { duration_ns, exit: outcome.exit, steal_ns, throttled_ns });
-    assembler.run().notes.extend(notes(&outcome));
-    assembler.finish();
+    let mut assembler = recording.finish();
     let written = writer.and_then(|mut writer| writer.append(assembler.profile()));
     // Freeing every parsed binary would only delay the summary.
     std::mem::forget(assembler);
     if let Err(error) = written {
         output.complain(&error);
     }
-    Ok(())
 }
 
-fn feed(assembler: &mut Assembler, key: u32, event: Event) {
-    match event {
-        Event::Started(capture::Started { pid, parent_pid, time_ns, executable, command, directory, memory }) => {
-            let memory = Box::new(memory);
-            assembler
-                .start_process(key, NewProcess { pid, parent_pid, time_ns, executable, command, directory, memory });
-        }
-        Event::Loaded { header, path, bytes } => assembler.load_module(key, &header, &path, bytes),
-        Event::JitObject(image) => assembler.add_jit_object(key, image),
-        Event::Record { kind, bytes } => Record::parse(kind, &bytes).iter().for_each(|r| assembler.add_record(key, r)),
-        Event::Lost { time_ns, weight_ns } => assembler.add_lost(Some(key), time_ns, weight_ns),
-        Event::PyPy(layout) => assembler.calibrate_pypy(key, layout.map(|layout| *layout)),
-        Event::Ended => assembler.end_process(key),
-    }
-}
-
-fn notes(outcome: &Outcome) -> impl Iterator<Item = String> {
-    let &Outcome { unsampled_programs: programs, threads_without_perf: threads, .. } = outcome;
-    let plural = |count, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-    let programs = (programs > 0).then(|| {
-        format!(
-            "{} ran unsampled: static, set-user-ID, sanitized and non-glibc programs, and those of another user, \
-             cannot load the agent.",
-            plural(programs, "child program")
-        )
-    });
-    let threads = (threads > 0).then(|| {
-        format!(
-            "{} got no perf event and ran at the tick rate; raising `ulimit -Hn` may help.",
-            plural(threads, "thread")
-        )
-    });
-    programs.into_iter().chain(threads)
+/// Gives the file an ending and takes it back. Up to the length that is returned, it is a whole recording.
+fn whole_so_far(recording: &mut Recording, writer: &mut Writer<impl Write>, file: &File) -> io::Result<(File, u64)> {
+    recording.assembler.finish();
+    recording.assembler.run().ending = Some(recording.ending());
+    writer.append(recording.assembler.profile())?;
+    let len = file.metadata()?.len();
+    recording.assembler.run().ending = None;
+    writer.append(recording.assembler.profile())?;
+    Ok((file.try_clone()?, len))
 }

@@ -21,6 +21,13 @@ pub fn nanoseconds(text: &str) -> Result<u64, &'static str> {
     amount(number).map(|number| (number * unit_ns).round() as u64).ok_or("give a time such as 1.5, 200ms or 2m")
 }
 
+pub fn pid(text: &str) -> Result<u32, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|pid| (1..=i32::MAX as u32).contains(pid))
+        .ok_or("give a process id, as `ps` or `pgrep` shows it")
+}
+
 fn amount(text: &str) -> Option<f64> {
     text.trim().parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0)
 }

@@ -9,6 +9,7 @@ pub mod figures;
 mod json;
 pub mod labels;
 pub mod report;
+pub mod snapshot;
 pub mod source;
 pub mod summary;
 pub mod terminal;

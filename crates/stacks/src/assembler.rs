@@ -200,6 +200,14 @@ impl Assembler {
         self.push(Sample { time_ns, weight_ns, address: 0, thread, stack, count: 0, activity: Activity::Lost });
     }
 
+    /// Books kernel time of a thread, whose stack at the time is not known.
+    pub fn add_kernel_time(&mut self, key: u32, tid: u32, time_ns: u64, weight_ns: u64) {
+        let Some(process) = self.processes.get_mut(&key).filter(|_| weight_ns > 0) else { return };
+        let (thread, stack) = (thread_id(&mut self.catalog, process, tid), self.with_state(None, state::KERNEL));
+        let sample = Sample { time_ns, weight_ns, address: 0, thread, stack, count: 0, activity: Activity::Kernel };
+        self.push_or_hold(key, tid, sample);
+    }
+
     /// Adds what is known only at the end. More may follow all the same.
     pub fn finish(&mut self) {
         self.release_all();

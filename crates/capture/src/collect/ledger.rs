@@ -14,6 +14,18 @@ pub struct Account {
     pub recorded_ns: u64,
 }
 
+impl Account {
+    /// Reads the kernel's count. What was used while sampling was paused is not missed.
+    pub fn read(&mut self, pid: u32, was_paused: bool) -> Option<()> {
+        let cpu_ns = sys::process_cpu_ns(pid)?;
+        if was_paused {
+            self.recorded_ns = self.recorded_ns.saturating_add(cpu_ns.saturating_sub(self.cpu_ns));
+        }
+        self.cpu_ns = cpu_ns;
+        Some(())
+    }
+}
+
 pub struct Ledger {
     /// The largest step in which time is seen.
     grain_ns: u64,
@@ -23,6 +35,10 @@ pub struct Ledger {
 impl Ledger {
     pub fn new(period_ns: u64) -> Self {
         Self { grain_ns: period_ns.max(sys::tick_ns()), recorded_ns: 0 }
+    }
+
+    pub fn grain_ns(&self) -> u64 {
+        self.grain_ns
     }
 
     pub fn record(&mut self, account: &mut Account, weight_ns: u64) {

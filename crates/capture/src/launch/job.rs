@@ -4,9 +4,10 @@
 //! program's parent, sees what really happens and makes the waiter follow.
 
 use std::ffi::c_int;
-use std::{fs, ptr};
+use std::ptr;
 
 use super::signals::{self, Received};
+use crate::procfs::Stat;
 use crate::sys;
 
 /// The recorder's hold on the waiter.
@@ -68,6 +69,5 @@ pub fn stop_like(program: u32, signal: c_int) {
 }
 
 fn is_stopped(pid: u32) -> bool {
-    let status = fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
-    status.rsplit(|&byte| byte == b')').next().is_some_and(|fields| fields.starts_with(b" T"))
+    Stat::of_process(pid).is_some_and(|stat| stat.state.eq_ignore_ascii_case(&b't'))
 }

@@ -6,8 +6,8 @@
 
 mod executable;
 mod inherited;
-mod job;
-mod signals;
+pub(crate) mod job;
+pub(crate) mod signals;
 mod title;
 mod waiter;
 
@@ -35,7 +35,7 @@ pub struct Recorder {
 
 pub struct Program {
     pub pid: u32,
-    waiter_pid: u32,
+    pub waiter_pid: u32,
 }
 
 /// Forks, and returns only in the recorder. Call it while the process has a single thread.
@@ -65,8 +65,12 @@ fn adopt_orphans() {
 }
 
 impl Recorder {
+    pub fn waiter_pid(&self) -> u32 {
+        self.waiter_pid
+    }
+
     /// Call it while the process has a single thread. `command` must not be empty.
-    pub fn launch(self, command: &[OsString], session: &Session, agent: &Path) -> Result<Program, Error> {
+    pub fn launch(self, command: &[OsString], agent: Option<(&Session, &Path)>) -> Result<Program, Error> {
         let failed = |cause: io::Error| {
             let advice = match cause.kind() {
                 io::ErrorKind::NotFound => "its interpreter was not found; check its first line".to_owned(),
@@ -75,13 +79,15 @@ impl Recorder {
             };
             Error::Launch { program: command[0].to_string_lossy().into_owned(), cause: io::Error::other(advice) }
         };
-        let inherited = env::var_os("LD_PRELOAD").unwrap_or_default();
-        let preloads: Vec<_> = other_preloads(inherited.as_bytes()).chain([agent.as_os_str().as_bytes()]).collect();
-        let variable = session.publish()?;
-        // SAFETY: no other thread exists. Unlike `Command::env`, this keeps the order of the other variables.
-        unsafe {
-            env::set_var("LD_PRELOAD", OsStr::from_bytes(&preloads.join(&b':')));
-            env::set_var(OsStr::from_bytes(session::VARIABLE.to_bytes()), variable);
+        if let Some((session, agent)) = agent {
+            let inherited = env::var_os("LD_PRELOAD").unwrap_or_default();
+            let preloads: Vec<_> = other_preloads(inherited.as_bytes()).chain([agent.as_os_str().as_bytes()]).collect();
+            let variable = session.publish()?;
+            // SAFETY: no other thread exists. Unlike `Command::env`, this keeps the order of the other variables.
+            unsafe {
+                env::set_var("LD_PRELOAD", OsStr::from_bytes(&preloads.join(&b':')));
+                env::set_var(OsStr::from_bytes(session::VARIABLE.to_bytes()), variable);
+            }
         }
 
         title::imitate(command);
@@ -108,7 +114,7 @@ impl Recorder {
 
 impl Program {
     /// Reaps orphans until the program ends. Returns how, and the CPU time of it and the children that it waited for.
-    pub(crate) fn wait(&self) -> io::Result<(Exit, u64)> {
+    pub fn wait(&self) -> io::Result<(Exit, u64)> {
         let mut mirror = job::Mirror::new(self.waiter_pid);
         loop {
             // SAFETY: the kernel writes one `siginfo_t`, whose fields are those of `SIGCHLD`, and one `rusage`.

@@ -65,14 +65,18 @@ fn handled() -> libc::sigset_t {
 }
 
 pub fn take_over() {
-    // SAFETY: it reads one set. An ignored `SIGCHLD` would make the kernel discard the program's status.
+    block(1..=libc::SIGRTMAX());
+}
+
+pub fn block(signals: impl IntoIterator<Item = c_int>) {
+    // SAFETY: it reads one set. An ignored `SIGCHLD` would make the kernel discard the news of children.
     unsafe {
-        libc::sigprocmask(libc::SIG_BLOCK, &handled(), ptr::null_mut());
+        libc::sigprocmask(libc::SIG_BLOCK, &set_of(signals), ptr::null_mut());
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
     }
 }
 
-fn take(set: &libc::sigset_t, patience: Option<Duration>) -> Option<Received> {
+pub fn take(set: &libc::sigset_t, patience: Option<Duration>) -> Option<Received> {
     let timeout = patience.map(|time| libc::timespec { tv_sec: 0, tv_nsec: time.subsec_nanos().into() });
     let timeout = timeout.as_ref().map_or(ptr::null(), ptr::from_ref);
     // SAFETY: it reads the set and the timeout, and writes one `siginfo_t`, of which only numbers are read.

@@ -15,7 +15,7 @@ use walk::elf::Segments;
 use walk::hash;
 use walk::pypy::Layout;
 
-use crate::{agent_file, mapped};
+use crate::{Owner, agent_file, mapped, procfs};
 
 const PROBE: &str = include_str!("probe.py");
 /// The probe takes a fifth of a second.
@@ -33,6 +33,10 @@ pub fn is_library(path: &Path) -> bool {
     name_starts(path, "libpypy")
 }
 
+pub(crate) fn is_probe(pid: u32) -> bool {
+    procfs::command(pid).last().is_some_and(|word| word == PROBE)
+}
+
 fn name_starts(path: &Path, start: &str) -> bool {
     path.file_name().is_some_and(|name| name.as_bytes().starts_with(start.as_bytes()))
 }
@@ -45,7 +49,7 @@ pub fn prepare(program: &OsStr) {
     let Ok(file) = fs::metadata(&executable) else { return };
     let stamp = hash::bytes(hash::mix(file.ino(), file.ctime() as u64), executable.as_os_str().as_bytes());
     if let Some(seen) = cache_path(stamp, "seen").filter(|seen| !seen.exists())
-        && probe(&executable).is_ok()
+        && probe(&executable, None).is_ok()
     {
         let _ = fs::write(seen, "");
     }
@@ -53,7 +57,12 @@ pub fn prepare(program: &OsStr) {
 
 impl Calibrations {
     /// Never waits: a build that is not in the cache is measured on another thread.
-    pub fn get(&mut self, identity: u64, library: &Path, executable: &Path) -> Calibration {
+    pub fn get(
+        &mut self,
+        identity: u64,
+        launchers: impl FnOnce() -> Vec<PathBuf>,
+        owner: Option<Owner>,
+    ) -> Calibration {
         let begin = || {
             let calibration = Calibration::default();
             let cached = cache_path(identity, "layout").and_then(|path| fs::read_to_string(path).ok());
@@ -61,8 +70,8 @@ impl Calibrations {
                 calibration.get_or_init(|| Ok(layout));
                 return calibration;
             }
-            let (result, launchers) = (calibration.clone(), launchers(library, executable));
-            let work = move || _ = result.set(calibrate(identity, &launchers));
+            let (result, launchers) = (calibration.clone(), launchers());
+            let work = move || _ = result.set(calibrate(identity, &launchers, owner.as_ref()));
             if let Err(error) = thread::Builder::new().name("calibration".into()).spawn(work) {
                 calibration.get_or_init(|| Err(error.to_string()));
             }
@@ -73,7 +82,7 @@ impl Calibrations {
 }
 
 /// Programs that may be this library's own launcher. One that merely embeds it must never be run a second time.
-fn launchers(library: &Path, executable: &Path) -> Vec<PathBuf> {
+pub(crate) fn launchers(library: &Path, executable: &Path) -> Vec<PathBuf> {
     let beside =
         library.ancestors().skip(1).take(3).flat_map(|folder| [folder.join("pypy3"), folder.join("bin/pypy3")]);
     let is_renamed = name_starts(executable, "python");
@@ -81,10 +90,10 @@ fn launchers(library: &Path, executable: &Path) -> Vec<PathBuf> {
     own.into_iter().chain(beside).filter(|path| path.is_file()).collect()
 }
 
-fn calibrate(identity: u64, launchers: &[PathBuf]) -> Result<Layout, String> {
+fn calibrate(identity: u64, launchers: &[PathBuf], owner: Option<&Owner>) -> Result<Layout, String> {
     let mut failure = None;
     for launcher in launchers {
-        match probe(launcher) {
+        match probe(launcher, owner) {
             Ok((measured, layout)) if measured == identity => return Ok(layout),
             Ok(_) => {}
             Err(reason) => _ = failure.get_or_insert(reason),
@@ -93,15 +102,17 @@ fn calibrate(identity: u64, launchers: &[PathBuf]) -> Result<Layout, String> {
     Err(failure.unwrap_or_else(|| "no pypy3 executable that uses this library was found beside it".into()))
 }
 
-/// The identity of the library that `launcher` loads, and its layout.
-fn probe(launcher: &Path) -> Result<(u64, Layout), String> {
-    let output = run_probe(launcher).map_err(|error| format!("{} could not be run: {error}", launcher.display()))?;
+/// The identity of the library that `launcher` loads, and its layout. Another user's is not trusted with the cache.
+fn probe(launcher: &Path, owner: Option<&Owner>) -> Result<(u64, Layout), String> {
+    let output =
+        run_probe(launcher, owner).map_err(|error| format!("{} could not be run: {error}", launcher.display()))?;
     let text = String::from_utf8_lossy(&output);
     let failure = || format!("the probe says: {}", text.lines().last().unwrap_or("nothing"));
     let layout = Layout::parse(&text).ok_or_else(failure)?;
+    let _disguise = owner.map(Owner::disguise);
     let library = output.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"library "));
     let identity = library.and_then(|path| identity_of(OsStr::from_bytes(path).as_ref())).ok_or_else(failure)?;
-    if let Some(path) = cache_path(identity, "layout") {
+    if let Some(path) = owner.is_none().then(|| cache_path(identity, "layout")).flatten() {
         // Ranks of a parallel job race to do this.
         let draft = path.with_extension(format!("{}.{}", std::process::id(), crate::now_ns()));
         if fs::write(&draft, &*text).and_then(|()| fs::rename(&draft, path)).is_err() {
@@ -111,10 +122,11 @@ fn probe(launcher: &Path) -> Result<(u64, Layout), String> {
     Ok((identity, layout))
 }
 
-fn run_probe(launcher: &Path) -> std::io::Result<Vec<u8>> {
+fn run_probe(launcher: &Path, owner: Option<&Owner>) -> std::io::Result<Vec<u8>> {
     let (mut reader, writer) = std::io::pipe()?;
     let mut command = Command::new(launcher);
     command.args(["--jit", "off", "-E", "-S", "-c", PROBE]).env_clear().current_dir("/").process_group(0);
+    owner.iter().for_each(|owner| _ = command.uid(owner.user).gid(owner.group));
     command.envs(env::var_os("LD_LIBRARY_PATH").map(|folders| ("LD_LIBRARY_PATH", folders)));
     command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
     // SAFETY: `alarm` may be called between `fork` and `exec`.

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, Result, bail};
+use capture::trace::Denial;
 use capture::{Session, agent_file, machine, perf};
 use profile::recording::Detail;
 use profile::{Layer, Module, ModuleFlags, Profile};
@@ -76,6 +77,17 @@ fn machine_findings() -> Vec<Finding> {
             true => {
                 Finding::Limited(format!("Linux {kernel} gives kernel time no line."), "That needs Linux 5.10.".into())
             }
+        },
+        match Denial::in_general() {
+            None => Finding::Good("You can attach to your own running processes.".into()),
+            Some(denial) => Finding::Limited("`attach`, `top` and `stacks` are denied:".into(), format!("{denial}.")),
+        },
+        match capture::has_statistics() {
+            true => Finding::Good("Wall time can be measured.".into()),
+            false => Finding::Limited(
+                "Wall time cannot be measured.".into(),
+                "That needs a kernel with scheduler statistics (CONFIG_SCHED_INFO).".into(),
+            ),
         },
         agent_file::install().map_or_else(broken, |path| Finding::Good(format!("The agent is at {}.", path.display()))),
     ];

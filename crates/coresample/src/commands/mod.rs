@@ -1,13 +1,17 @@
 //! One module for each subcommand.
 
 mod annotate;
+mod attach;
 mod completions;
+mod ctl;
 mod diff;
 mod doctor;
 pub mod export;
 mod manual;
 mod report;
 mod run;
+mod stacks;
+mod top;
 mod view;
 
 use std::process::ExitCode;
@@ -18,6 +22,14 @@ use anyhow::Result;
 pub enum Command {
     /// Run a program, record where its time goes, and print a summary
     Run(run::Run),
+    /// Record running processes, and leave them as they were
+    Attach(attach::Attach),
+    /// Start, stop, reset or copy a recording while it is made
+    Ctl(ctl::Ctl),
+    /// Show where a running process spends its time, live
+    Top(top::Top),
+    /// Print the stack of every thread of a running process
+    Stacks(stacks::Stacks),
     /// Show where the time went, as a table, a tree or a call graph
     Report(report::Report),
     /// Show source files with the time of each line
@@ -41,6 +53,10 @@ impl Command {
         match self {
             Self::Doctor(command) => command.execute(),
             Self::Run(command) => command.execute(),
+            Self::Attach(command) => command.execute(),
+            Self::Ctl(command) => command.execute(),
+            Self::Top(command) => command.execute(),
+            Self::Stacks(command) => command.execute(),
             Self::Report(command) => command.execute(),
             Self::Annotate(command) => command.execute(),
             Self::Diff(command) => command.execute(),

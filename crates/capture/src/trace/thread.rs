@@ -1,0 +1,159 @@
+//! One traced thread, and what makes it stop for a sample.
+
+use std::ffi::c_int;
+
+use super::ptrace;
+use super::restart::Restarted;
+use crate::collect::Context;
+use crate::outside::Task;
+use crate::perf::ThreadClock;
+use crate::procfs::{Stat, Status};
+use crate::sys;
+
+/// Both are ignored by default, in case one is on its way when we are killed.
+const SIGNALS: [c_int; 2] = [libc::SIGURG, libc::SIGWINCH];
+/// After a sample, the thread runs at least this many times as long as the sample took.
+const REST_FACTOR: u64 = 4;
+
+pub struct Thread {
+    pub restarted: Option<Restarted>,
+    /// It got no clock, since it blocks both signals.
+    pub is_deaf: bool,
+    tid: u32,
+    task: Task,
+    reviewed_run_ns: u64,
+    trigger: Trigger,
+    /// The signal and the descriptor of an earlier clock, whose last signal may still be pending.
+    stale: Option<(c_int, u64)>,
+    /// Time whose sample was left out.
+    owed_ns: u64,
+    last_cost_ns: u64,
+    rest_until_ns: u64,
+    kernel_ns: u64,
+}
+
+enum Trigger {
+    None,
+    /// It signals the thread only in user code, where that cannot cut a system call short.
+    Clock(ThreadClock, c_int),
+    /// Without perf events, a thread that is seen running is interrupted.
+    Interrupt {
+        run_ns: u64,
+        is_pending: bool,
+    },
+}
+
+impl Thread {
+    /// It must have been seized.
+    pub fn new(context: &mut Context, pid: u32, tid: u32) -> Self {
+        let mut thread = Self {
+            restarted: None,
+            is_deaf: false,
+            tid,
+            task: Task::new(pid, tid),
+            reviewed_run_ns: 0,
+            trigger: Trigger::None,
+            stale: None,
+            owed_ns: 0,
+            last_cost_ns: 0,
+            rest_until_ns: 0,
+            kernel_ns: 0,
+        };
+        if !context.uses_perf {
+            thread.trigger = Trigger::Interrupt { run_ns: 0, is_pending: false };
+        }
+        thread.set_running(pid, !context.is_paused);
+        thread
+    }
+
+    /// Since the last call.
+    pub fn has_run(&mut self) -> bool {
+        self.task.statistics().is_none_or(|now| std::mem::replace(&mut self.reviewed_run_ns, now.run_ns) != now.run_ns)
+    }
+
+    /// Gives it a clock, or another if it has come to block the signal.
+    pub fn choose_signal(&mut self, context: &mut Context) {
+        let Some(status) = Status::of(self.tid).filter(|_| context.uses_perf) else { return };
+        let arrives = |signal: &c_int| !status.has_signal("SigBlk", *signal);
+        if matches!(self.trigger, Trigger::Clock(_, signal) if arrives(&signal)) {
+            return;
+        }
+        let signal = SIGNALS.into_iter().filter(arrives).min_by_key(|&signal| status.has_signal("SigCgt", signal));
+        self.is_deaf = signal.is_none();
+        // The old clock stays while there is no better one: the C library blocks everything for moments.
+        if let Some((clock, signal)) = signal.and_then(|signal| Some((context.start_clock(self.tid, signal)?, signal)))
+            && let Trigger::Clock(old, signal) = std::mem::replace(&mut self.trigger, Trigger::Clock(clock, signal))
+        {
+            self.stale = Some((signal, old.descriptor()));
+        }
+    }
+
+    pub fn set_running(&mut self, pid: u32, is_running: bool) {
+        match &mut self.trigger {
+            Trigger::Clock(clock, _) => clock.set_running(is_running),
+            Trigger::Interrupt { run_ns, .. } => *run_ns = self.task.statistics().map_or(0, |now| now.run_ns),
+            Trigger::None => {}
+        }
+        self.take_kernel_ns(pid);
+    }
+
+    pub fn interrupt_if_running(&mut self) {
+        if let Trigger::Interrupt { is_pending: is_pending @ false, .. } = &mut self.trigger
+            && self.task.blocked() == Some(None)
+        {
+            ptrace::interrupt(self.tid);
+            *is_pending = true;
+        }
+    }
+
+    /// The weight of a stop for `signal`, if that is our clock's.
+    pub fn weigh_signal(&mut self, signal: c_int, period_ns: u64) -> Option<u64> {
+        let Trigger::Clock(clock, own) = &mut self.trigger else { return None };
+        let source = (signal, SIGNALS.contains(&signal).then(|| ptrace::signalling_descriptor(self.tid))??);
+        if self.stale.take_if(|stale| *stale == source).is_some() {
+            return Some(0);
+        }
+        (source == (*own, clock.descriptor())).then(|| clock.weigh(period_ns))
+    }
+
+    /// The weight of a stop, if we have asked for one. Any stop satisfies the request.
+    pub fn weigh_interruption(&mut self) -> Option<u64> {
+        let Trigger::Interrupt { run_ns, is_pending: is_pending @ true } = &mut self.trigger else { return None };
+        *is_pending = false;
+        let now_ns = self.task.statistics()?.run_ns;
+        Some(now_ns.saturating_sub(std::mem::replace(run_ns, now_ns)))
+    }
+
+    /// With what is owed; or nothing, so that a huge stack lowers the rate instead of starving the program.
+    pub fn settle(&mut self, weight_ns: u64) -> Option<u64> {
+        self.owed_ns += weight_ns;
+        (sys::now_ns() >= self.rest_until_ns && self.owed_ns > 0).then(|| std::mem::take(&mut self.owed_ns))
+    }
+
+    pub fn charge(&mut self, cost_ns: u64) {
+        self.rest_until_ns = sys::now_ns() + cost_ns.min(self.last_cost_ns) * REST_FACTOR;
+        self.last_cost_ns = cost_ns;
+    }
+
+    /// Its time in the kernel since the last call, and its name.
+    pub fn take_kernel_ns(&mut self, pid: u32) -> Option<(u64, Vec<u8>)> {
+        let Stat { kernel_ns, name, .. } = Stat::of_thread(pid, self.tid)?;
+        Some((kernel_ns.saturating_sub(std::mem::replace(&mut self.kernel_ns, kernel_ns)), name))
+    }
+
+    pub fn is_about_to_stop(&self) -> bool {
+        match self.trigger {
+            Trigger::Clock(_, signal) => Status::of(self.tid).is_some_and(|its| {
+                its.has_signal("SigPnd", signal) && !its.has_signal("SigBlk", signal) && !its.has_ended()
+            }),
+            Trigger::Interrupt { is_pending, .. } => is_pending,
+            Trigger::None => false,
+        }
+    }
+
+    pub fn stop_clock(&mut self) {
+        if let Trigger::Clock(clock, _) = &mut self.trigger {
+            clock.set_running(false);
+        }
+    }
+}
