@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use object::{Object, ObjectSection};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use walk::elf::{self, Segment, Segments};
 
 use crate::arch;
@@ -94,6 +94,7 @@ pub struct Binary {
     tables: OnceCell<Option<UnwindTables>>,
     table_rules: Memo<Option<Rc<Rule>>>,
     analysed_rules: Memo<Option<Rc<Rule>>>,
+    distinct_rules: RefCell<FxHashSet<Rc<Rule>>>,
     return_addresses: Memo<bool>,
     /// By the start of a function.
     landing_places: Memo<Rc<[u64]>>,
@@ -109,6 +110,7 @@ impl Binary {
             tables: OnceCell::new(),
             table_rules: Memo::default(),
             analysed_rules: Memo::default(),
+            distinct_rules: RefCell::default(),
             return_addresses: Memo::default(),
             landing_places: Memo::default(),
         }
@@ -132,12 +134,22 @@ impl Binary {
     }
 
     pub fn table_rule(&self, address: u64) -> Option<Rc<Rule>> {
-        self.table_rules.get(address, || self.tables()?.rule(address).map(Rc::new))
+        self.table_rules.get(address, || Some(self.shared(self.tables()?.rule(address)?)))
+    }
+
+    /// A file has far fewer different rules than addresses, and those few stay in the cache.
+    fn shared(&self, rule: Rule) -> Rc<Rule> {
+        let mut rules = self.distinct_rules.borrow_mut();
+        rules.get(&rule).cloned().unwrap_or_else(|| {
+            let rule = Rc::new(rule);
+            rules.insert(rule.clone());
+            rule
+        })
     }
 
     pub fn analysed_rule(&self, pc: u64) -> Option<Rc<Rule>> {
         let analyse = || arch::rule_from_code(pc, |at| self.contents.code_at(at), |at| self.starts_function(at));
-        self.analysed_rules.get(pc, || analyse().map(Rc::new))
+        self.analysed_rules.get(pc, || Some(self.shared(analyse()?)))
     }
 
     /// Whether a call, or the kernel's delivery of a signal, can have left this on the stack.

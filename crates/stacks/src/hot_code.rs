@@ -16,21 +16,25 @@ const SMALLEST_SHARE: u64 = 500;
 
 #[derive(Default)]
 pub struct HotCode {
-    /// By the module's identity and the address that its file states.
-    weights: FxHashMap<(*const NativeModule, u64), (Region, u64)>,
+    modules: FxHashMap<*const NativeModule, (Region, Weights)>,
 }
+
+/// By the address that the file states.
+type Weights = FxHashMap<u64, u64>;
 
 impl HotCode {
     pub fn add(&mut self, region: &Region, address: u64, weight_ns: u64) {
-        let (_, total_ns) =
-            self.weights.entry((Rc::as_ptr(&region.module), address)).or_insert_with(|| (region.clone(), 0));
+        let (_, weights) =
+            self.modules.entry(Rc::as_ptr(&region.module)).or_insert_with(|| (region.clone(), Weights::default()));
+        let total_ns = weights.entry(address).or_default();
         *total_ns = total_ns.saturating_add(weight_ns);
     }
 
     pub fn store(self, catalog: &mut Catalog, all_ns: u64) {
         let mut functions = FxHashMap::default();
-        for ((key, address), (region, weight_ns)) in self.weights {
-            if let Some(extent) = region.module.binary.function_extent(address) {
+        for (key, (region, weights)) in &self.modules {
+            for (&address, &weight_ns) in weights {
+                let Some(extent) = region.module.binary.function_extent(address) else { continue };
                 let (_, _, total_ns) = functions.entry((key, extent.start)).or_insert((region, extent, 0u64));
                 *total_ns = total_ns.saturating_add(weight_ns);
             }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use profile::{Frame, FrameFlags, FrameId, Layer, ProcessId, StackId, ThreadId, state};
+use profile::{Frame, FrameFlags, FrameId, Layer, ProcessId, Stack, StackId, ThreadId, state};
 use rustc_hash::FxHashMap;
 use walk::record::{PythonEntry, RawCode, RawSample, SampleHeader};
 
@@ -296,7 +296,10 @@ fn intern(catalog: &mut Catalog, frames: &[FrameId], path: &mut Vec<(FrameId, St
     path.truncate(frames.iter().zip(&*path).take_while(|(frame, (before, _))| *frame == before).count());
     for &frame in &frames[path.len()..] {
         let parent = path.last().map(|&(_, stack)| stack);
-        path.push((frame, catalog.builder.stack(parent, frame)));
+        // A new path's stacks get consecutive ids, and looking at the next row is far quicker than hashing.
+        let next = parent.map(|parent| StackId(parent.0 + 1));
+        let next = next.filter(|&next| catalog.builder.profile.stacks.get(next) == Some(&Stack { parent, frame }));
+        path.push((frame, next.unwrap_or_else(|| catalog.builder.stack(parent, frame))));
     }
     path.last().map(|&(_, stack)| stack)
 }

@@ -16,10 +16,13 @@ use crate::sources;
 
 #[derive(Default)]
 pub struct Codes {
-    by_key: FxHashMap<u64, Code>,
+    /// Indices into `codes`. A program may compile the same text without end, and each result has a key of its own.
+    by_key: FxHashMap<u64, u32>,
+    by_contents: FxHashMap<(FunctionId, u64), u32>,
+    codes: Vec<Code>,
     /// Before 3.11 a code object does not know its class, but the source does.
     qualified_names: FxHashMap<FileId, QualifiedNames>,
-    frames: FxHashMap<(u64, i32, FrameFlags), FrameId>,
+    frames: FxHashMap<(u32, i32, FrameFlags), FrameId>,
 }
 
 struct Code {
@@ -46,18 +49,21 @@ impl Codes {
         let names = text.map(|text| self.qualified_names.entry(file.id).or_insert_with(|| QualifiedNames::scan(&text)));
         let name = names.and_then(|names| names.get(first_line, &name)).unwrap_or(name);
         let function = Function { file: Some(file.id), line: first_line, ..Function::new(name, Layer::Python) };
-        let lines = lines::ranges(version, raw.line_table, first_line).collect();
-        let code = Code { function: catalog.builder.function(function), file: file.id, first_line, lines };
-        self.by_key.insert(raw.header.key, code);
+        let function = catalog.builder.function(function);
+        let index = self.by_contents.entry((function, walk::hash::bytes(0, raw.line_table))).or_insert_with(|| {
+            let lines = lines::ranges(version, raw.line_table, first_line).collect();
+            self.codes.push(Code { function, file: file.id, first_line, lines });
+            self.codes.len() as u32 - 1
+        });
+        self.by_key.insert(raw.header.key, *index);
     }
 
     pub fn frame(&mut self, catalog: &mut Catalog, key: u64, position: i32, flags: FrameFlags) -> Option<FrameId> {
-        if let Some(&frame) = self.frames.get(&(key, position, flags)) {
-            return Some(frame);
-        }
-        let code = self.by_key.get(&key)?;
-        let frame = Frame { function: code.function, file: Some(code.file), line: code.line_at(position), flags };
-        Some(*self.frames.entry((key, position, flags)).or_insert(catalog.builder.frame(frame)))
+        let index = *self.by_key.get(&key)?;
+        Some(*self.frames.entry((index, position, flags)).or_insert_with(|| {
+            let code @ &Code { function, file, .. } = &self.codes[index as usize];
+            catalog.builder.frame(Frame { function, file: Some(file), line: code.line_at(position), flags })
+        }))
     }
 }
 

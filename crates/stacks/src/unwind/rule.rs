@@ -4,7 +4,7 @@ use gimli::{EndianSlice, EvaluationResult, LittleEndian};
 use walk::Memory;
 use walk::arch::{PC, Registers, SP};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Rule {
     /// The caller's stack pointer, which DWARF calls the CFA.
     pub frame_end: Value,
@@ -16,7 +16,7 @@ pub struct Rule {
     pub is_signal_frame: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Value {
     Unknown,
     Formula(Formula),
@@ -27,7 +27,7 @@ pub enum Value {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Base {
     Register(u8),
     FrameEnd,
@@ -36,7 +36,7 @@ pub enum Base {
 }
 
 /// `base + offsets[0]`, and then for each load, the word at that address plus the next offset.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Formula {
     base: Base,
     loads: u8,
