@@ -16,6 +16,14 @@ void even(long n) {
     sink++;
 }
 
+int omp_get_thread_num(void);
+
+void delegated(long n) {
+    #pragma omp parallel num_threads(2)
+    burn(omp_get_thread_num() ? n : n / 5);
+    sink++;
+}
+
 void uneven(long n) {
     #pragma omp parallel num_threads(2)
     {
@@ -44,6 +52,13 @@ def test_openmp_workers_stand_under_their_caller(work, python, engine):
         assert 0.25 < stacks.under("burn").share(f"<module>@{line}", "even", "even", ">burn") < 0.55, stacks
     assert stacks.under("burn").with_state("[spin wait]").seconds == 0
     assert stacks.under("<module>@uneven").with_state("[spin wait]").share_of(stacks.under("<module>@uneven")) > 0.1
+
+
+def test_a_worker_that_outlasts_its_caller_stays_under_the_start_of_the_region(work, python):
+    work.compile("pool.c", OPENMP, "-fopenmp", "-fno-optimize-sibling-calls")
+    script = work.write("main.py", "import ctypes\nctypes.CDLL('./pool.so').delegated(60_000_000)")
+    burning = work.record(python, script, env={"OMP_WAIT_POLICY": "active"}).stacks().under("delegated", "delegated")
+    assert burning.share("delegated", ">GOMP_parallel", ">delegated", ">burn") > 0.95, burning
 
 
 def test_with_two_callers_inside_workers_keep_their_own_root(work, python):

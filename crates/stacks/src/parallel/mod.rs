@@ -34,15 +34,17 @@ pub struct Regions {
     /// Of threads that have called a pool; oldest first, and never empty.
     sightings: FxHashMap<u32, VecDeque<Sighting>>,
     workers: FxHashSet<u32>,
+    /// By the frame that calls a pool, the pool's first frame while that call runs work.
+    openings: FxHashMap<FrameId, FrameId>,
     /// Workers' samples wait here until their callers' later ones have arrived.
     pending: VecDeque<(Sample, Option<Membership>)>,
 }
 
 impl Regions {
     pub fn new(period_ns: u64) -> Self {
-        let (kinds, memberships, sightings, workers, pending) = Default::default();
+        let (kinds, memberships, sightings, workers, openings, pending) = Default::default();
         let window_ns = (WINDOW_PERIODS * period_ns).max(SHORTEST_WINDOW_NS);
-        Self { window_ns, latest_ns: 0, kinds, memberships, sightings, workers, pending }
+        Self { window_ns, latest_ns: 0, kinds, memberships, sightings, workers, openings, pending }
     }
 
     /// Notes where a thread was, and returns the stack with `[spin wait]` if it was waiting in a pool.
@@ -80,7 +82,7 @@ impl Regions {
         self.pending.front().filter(|(sample, _)| sample.time_ns.saturating_add(self.window_ns) <= now_ns)?;
         let (sample, member) = self.pending.pop_front()?;
         let grafted =
-            member.and_then(|member| graft(builder, self.caller(sample.time_ns, &member)?, sample.stack, &member));
+            member.and_then(|member| self.graft(builder, self.caller(sample.time_ns, &member)?, sample.stack, &member));
         Some(Sample { stack: grafted.unwrap_or(sample.stack), ..sample })
     }
 
@@ -101,7 +103,12 @@ impl Regions {
             let mut kind = |frame| *self.kinds.entry(frame).or_insert_with(|| pools::kind_of(profile, frame));
             let frames: Vec<_> =
                 profile.frames_down(stack).into_iter().map(|f| (kind(f), profile.frames[f].function)).collect();
-            pools::membership(&frames)
+            let member = pools::membership(&frames)?;
+            if !member.is_worker && member.work.is_some() {
+                let down = profile.frames_down(stack);
+                self.openings.insert(down[member.entry - 1], down[member.entry]);
+            }
+            Some(member)
         })
     }
 
@@ -127,16 +134,21 @@ impl Regions {
         let mut callers = self.sightings.values().filter_map(|all| nearby(all).or_else(|| asleep(all)));
         callers.next().filter(|_| callers.next().is_none())
     }
-}
 
-/// Where both run the same function, the worker's frames join the caller's own there. Else they go below its call.
-fn graft(builder: &mut Builder, caller: Sighting, stack: StackId, worker: &Membership) -> Option<StackId> {
-    let member = caller.inside?;
-    let (kept, from) = match (member.work, worker.work) {
-        (Some((kept, theirs)), Some((from, ours))) if theirs == ours => (kept, from),
-        (_, Some((from, _))) => (member.entry + 1, from),
-        (_, None) => (member.entry + 1, worker.entry),
-    };
-    let [above, below] = [caller.stack, stack].map(|stack| builder.profile.frames_down(stack));
-    builder.stack_of(above[..kept].iter().chain(&below[from..]).copied())
+    /// Where both run the same function, the worker's frames join the caller's own there. Else they go below its call.
+    fn graft(&self, builder: &mut Builder, caller: Sighting, stack: StackId, worker: &Membership) -> Option<StackId> {
+        let member = caller.inside?;
+        let (kept, from) = match (member.work, worker.work) {
+            (Some((kept, theirs)), Some((from, ours))) if theirs == ours => (kept, from),
+            (_, Some((from, _))) => (member.entry + 1, from),
+            (_, None) => (member.entry + 1, worker.entry),
+        };
+        let [mut above, below] = [caller.stack, stack].map(|stack| builder.profile.frames_down(stack));
+        above.truncate(kept);
+        if member.work.is_none() && pools::ends_region(&builder.profile, above[member.entry]) {
+            above.pop();
+            above.extend(above.last().and_then(|call| self.openings.get(call)));
+        }
+        builder.stack_of(above.iter().chain(&below[from..]).copied())
+    }
 }

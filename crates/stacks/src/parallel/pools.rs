@@ -43,6 +43,14 @@ pub fn is_runtime(module_name: &str) -> bool {
     module_name.contains("openblas") || RUNTIMES.iter().any(|(start, _)| module_name.starts_with(start))
 }
 
+/// Whether a caller's first frame in a pool has taken the place of the one that started the region. libgomp ends a
+/// region with tail calls, which lead to `gomp_team_end`, or to a function without a name.
+pub fn ends_region(profile: &Profile, frame: FrameId) -> bool {
+    let function = profile.function_of(frame);
+    function.module.is_some_and(|module| profile.modules[module].name().starts_with("libgomp"))
+        && (!function.name.starts_with("GOMP_parallel") || function.name == "GOMP_parallel_end")
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Python,
