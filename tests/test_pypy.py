@@ -367,3 +367,55 @@ def test_a_build_that_cannot_be_measured_has_compiled_frames_and_a_note(work):
     recording = work.record("./host", "-S", "hot.py", env=env)
     assert "could not be measured" in " ".join(recording.stderr.split())
     assert recording.stacks().share(*INLINED) > 0.5
+
+
+def attach(work, pypy, text, *options):
+    """Records a program from the moment at which it prints, when its code has long been compiled."""
+    work.write("hot.py", HOT)
+    with work.start(pypy, work.write("main.py", text), stdout=subprocess.PIPE) as process:
+        try:
+            process.stdout.readline()
+            done = work.coresample("attach", process.pid, "--rate", 500, "--duration", 1.5, "-o", "a.csprof", *options)
+        finally:
+            process.kill()
+    return work.stacks("a.csprof"), done.stderr
+
+
+def test_attach_names_inlined_functions_and_says_that_they_lack_lines(work, pypy):
+    program = """
+        import hot
+        hot.burn(0.3)
+        print(flush=True)
+        hot.burn(300)  # @main
+    """
+    stacks, summary = attach(work, pypy, program)
+    assert stacks.whole().under("<module>@main", ">burn@burn", ">repeat", "spin").share_of(stacks) > 0.9, stacks
+    assert stacks.share("<lambda>", ">spin", ">outer", ">inner@=hot.py", "$") > 0.8, stacks
+    assert stacks.share("spin", "spin") < 0.02, stacks
+    assert "whose lines only `coresample run` can give" in summary and "JIT log" not in summary
+    quality = json.loads(work.coresample("report", "--json", "a.csprof").stdout)["quality"]
+    assert quality["with_lines"] < 0.2 and quality["named"] > 0.9
+
+
+def test_attach_puts_collections_and_waits_under_their_inlined_function(work, one_pypy):
+    program = """
+        import time
+        kept = [None] * 4096
+        def allocate(n):
+            kept[n & 4095] = [n, n, str(n), (n, kept)]
+        def nap(seconds):
+            time.sleep(seconds)
+        def work(naps, seconds):
+            for n in range(100_000):
+                allocate(n)
+            for n in range(naps):
+                nap(seconds)
+        for _ in range(10):
+            work(500, 1e-6)
+        print(flush=True)
+        while True:
+            work(3, 0.02)
+    """
+    stacks, _ = attach(work, one_pypy, program, "--clock", "wall")
+    assert stacks.with_state("[gc]").share("work", ">allocate") > 0.8, stacks.with_state("[gc]")
+    assert stacks.with_state("[sleep]").share("work", ">nap") > 0.8, stacks.with_state("[sleep]")

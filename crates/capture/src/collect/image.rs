@@ -24,6 +24,7 @@ pub struct Image {
     pub has_sleeping_callers: bool,
     /// The keys of the code objects that were read from outside and sent.
     pub described_code: FxHashSet<u64>,
+    pub(crate) code_map: crate::pypy::CodeMap,
     key: u32,
     pub has_agent: bool,
     owner: Option<Owner>,
@@ -45,6 +46,7 @@ impl Image {
             pypy: None,
             has_sleeping_callers: false,
             described_code: FxHashSet::default(),
+            code_map: Default::default(),
             key,
             has_agent,
             // Only our own user's processes can load the agent.

@@ -10,6 +10,6 @@ mod waits;
 mod watch;
 
 pub use modules::Modules;
-pub use reader::Reader;
+pub use reader::{Reader, code_record};
 pub use task::{Task, has_statistics};
 pub use watch::{Pace, Watch};

@@ -10,6 +10,7 @@ use zerocopy::IntoBytes;
 use crate::arch::TID_OFFSETS;
 use crate::collect::{Context, Image};
 use crate::procfs::Status;
+use crate::pypy::CodeMap;
 use crate::sys;
 
 const MAX_STACK_BYTES: u64 = 16 << 20;
@@ -117,6 +118,8 @@ impl Reading {
             image.send(context, kind::CODE, record);
         }
         image.read_jit_objects(context, context.batch.events.len());
+        let stack_word = |address: u64| self.stack.as_slice().word(address.checked_sub(self.header.stack.address)?);
+        CodeMap::send_news(context, image, self.header.registers.pc(), &self.entries, stack_word);
         let header = SampleHeader { user_ns, kernel_ns, ..self.header };
         let parts = [header.as_bytes(), self.entries.as_bytes(), header.stack.as_bytes(), &self.stack];
         image.send(context, kind::SAMPLE, parts.concat());
@@ -175,18 +178,21 @@ impl<M: Memory> Frames<'_, M> {
 
     fn describe(&mut self, key: u64, read: impl FnOnce() -> Option<CodeObject>) -> Option<()> {
         if !self.described.contains(&key) && !self.found.1.contains_key(&key) {
-            let code = read()?;
-            let (header, parts) = code.record(key);
-            let mut record = header.as_bytes().to_vec();
-            for part in parts {
-                let start = record.len();
-                record.resize(start + part.len as usize, 0);
-                self.memory.read(part.address, &mut record[start..])?;
-            }
-            self.found.1.insert(key, record);
+            self.found.1.insert(key, code_record(self.memory, key, &read()?)?);
         }
         Some(())
     }
+}
+
+pub fn code_record(memory: &impl Memory, key: u64, code: &CodeObject) -> Option<Vec<u8>> {
+    let (header, parts) = code.record(key);
+    let mut record = header.as_bytes().to_vec();
+    for part in parts {
+        let start = record.len();
+        record.resize(start + part.len as usize, 0);
+        memory.read(part.address, &mut record[start..])?;
+    }
+    Some(record)
 }
 
 fn cut() -> PythonEntry {

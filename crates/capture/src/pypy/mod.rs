@@ -1,5 +1,7 @@
 //! Measuring the layout of a PyPy build, by running that build on a small script. Each is measured once and cached.
 
+mod code_map;
+
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io::Read;
@@ -17,8 +19,10 @@ use walk::pypy::Layout;
 
 use crate::{Owner, agent_file, mapped, procfs};
 
+pub(crate) use code_map::CodeMap;
+
 const PROBE: &str = include_str!("probe.py");
-/// The probe takes a fifth of a second.
+/// The probe takes a third of a second.
 const PROBE_SECONDS: u32 = 20;
 
 /// A layout, or why there is none. It is empty while the probe runs.

@@ -21,7 +21,9 @@ THREAD_READY = 42
 INTERPRETED = 1
 ROOT_STACK_BYTES = 1 << 20
 OFFSETS = range(8, 512, 8)
-found = {}
+PIECE_BYTES, BLOCK_BYTES = 1 << 16, 1 << 9
+CODE_COPIES = 4200  # The list of code objects starts with room for fewer.
+found = {"code_map": 0, "code_list": 0}
 
 
 def read(address: int, length: int) -> bytes:
@@ -212,6 +214,59 @@ def a_function_with_a_telling_name() -> None:
     describe_roots(at)
 
 
+def changed_by(action: "Callable[[], None]") -> "list[int]":
+    """The addresses of the library's variables that an action changes."""
+    pieces = [(at, min(PIECE_BYTES, end - at)) for start, end in DATA for at in range(start, end, PIECE_BYTES)]
+    before = [read(*piece) for piece in pieces]
+    action()
+    gc.collect_step()  # type: ignore[attr-defined]
+    changed = []
+    for index, (start, length) in enumerate(pieces):
+        old, new = before[index], read(start, length)
+        for block in range(0, length if new != old else 0, BLOCK_BYTES):
+            if new[block : block + BLOCK_BYTES] != old[block : block + BLOCK_BYTES]:
+                places = range(block, block + BLOCK_BYTES, 8)
+                changed += [start + at for at in places if new[at : at + 8] != old[at : at + 8]]
+    return changed
+
+
+def a_loop() -> None:
+    for _ in range(100):
+        pass
+
+
+def describe_code_map() -> None:
+    """The JIT's map of its code names functions by their ids, and a list of weak references has their code objects.
+
+    Only a process without a log needs them, so a build in which they are not found is still of use.
+    """
+    copies: list[CodeType] = []
+
+    def compile_and_copy() -> None:
+        jit = __import__("pypyjit")
+        jit.set_param(threshold=10)
+        a_loop()
+        jit.set_param("off")
+        copies.extend(a_loop.__code__.replace() for _ in range(CODE_COPIES))
+
+    def lists_code(at: int) -> bool:
+        array = word(at)
+        length = word(array + 8)
+        references = words(array + 16, array + 16 + 8 * length if CODE_COPIES < length < 1 << 16 else array + 16)
+        if len({word(reference) & 0xFFFFFFFF for reference in references[:64]}) != 1 or not word(references[0]):
+            return False
+        return any(word(reference + 8) == code for reference in references)
+
+    changed = changed_by(compile_and_copy)
+    code = address_of(a_loop.__code__)
+    code_id = word(code + found["code_id"])
+    maps = (at for at in changed if word(at - 8) == 0 and word(word(word(word(at) + 8) + 8)) == code_id)
+    found["code_map"] = next(maps, START) - START
+    found["code_list"] = next(filter(lists_code, changed), START) - START
+
+
 a_function_with_a_telling_name()
+if "pypyjit" in sys.builtin_module_names:
+    describe_code_map()
 found["version"] = sys.version_info[0] * 100 + sys.version_info[1]
 posix.write(1, "".join(f"{name} {value}\n" for name, value in found.items()).encode() + b"library " + PATH + b"\n")

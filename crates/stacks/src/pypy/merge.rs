@@ -11,7 +11,7 @@ use super::Sample;
 use super::code::{Codes, unknown_compiled};
 use super::pairing::Frames;
 use super::roles::Role;
-use super::traces::{InlinedStack, Routine, Traces, split_callee};
+use super::traces::{InlinedStack, Location, Routine, Traces, split_callee};
 use super::unwind::Compiled;
 use crate::catalog::Catalog;
 use crate::cpython::Step;
@@ -66,8 +66,22 @@ pub fn merge(
     steps.clear();
     steps.extend((is_early && stack.roles.contains(&Role::Call)).then_some(Step::Gap(Gap::PythonUnknown)));
     // The last interpreted frame, until compiled code follows it.
-    let mut entering = None;
+    let mut entering: Option<(usize, Option<u64>)> = None;
+    // The step of the function that a trace without lines has inlined last, until another Python frame follows.
+    let mut handing: Option<(usize, &Routine)> = None;
     for item in items {
+        let next = match item {
+            Item::Interpreted { code, .. } => Some(codes.routine(code)),
+            Item::Compiled(Some(inlined)) if !matches!(*inlined[0], Location::Builtin(_)) => Some(inlined[0].routine()),
+            _ => None,
+        };
+        // A function that comes to a loop is handed on to that loop's trace. Unlike the log, the map does not say so.
+        if let Some(next) = next
+            && let Some((index, _)) = handing.take().filter(|&(_, routine)| next == Some(routine))
+        {
+            steps.remove(index);
+            entering = entering.map(|(at, code)| (at - usize::from(at > index), code));
+        }
         match item {
             Item::Step(step) => steps.push(step),
             Item::State(name) => steps.push(Step::Frame(catalog.builder.state(name))),
@@ -96,6 +110,12 @@ pub fn merge(
                 }
                 for (depth, location) in split_callee(inlined).0.iter().enumerate() {
                     steps.push(Step::Frame(codes.compiled(catalog, sample.directory, location, depth > 0)));
+                }
+                if let [.., caller, last] = &inlined[..]
+                    && let Location::Python { routine, line: 0 } = &**last
+                    && !caller.is_in_same_function(last)
+                {
+                    handing = Some((steps.len() - 1, routine));
                 }
             }
         }

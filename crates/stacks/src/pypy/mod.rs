@@ -1,6 +1,7 @@
 //! PyPy as a runtime: the JIT's log as a map from machine code to lines, and the merge with the native stack.
 
 mod code;
+mod code_map;
 mod log;
 mod merge;
 mod pairing;
@@ -89,6 +90,10 @@ impl PyPy {
     }
 
     pub fn add_log(&mut self, catalog: &mut Catalog, logs: &mut Logs, header: &LogHeader, bytes: &[u8]) {
+        if header.log == 0 {
+            let trace = code_map::trace(bytes, |id| self.codes.routine(id));
+            return trace.into_iter().for_each(|trace| self.traces.borrow_mut().add(Rc::new(trace)));
+        }
         if std::mem::replace(&mut self.log, header.log) != header.log {
             let parent = logs.0.iter().find(|(log, _)| *log == header.parent);
             self.traces = Rc::new(parent.map(|(_, traces)| RefCell::clone(traces)).unwrap_or_default());
@@ -117,7 +122,8 @@ impl PyPy {
         let traces = self.traces.borrow();
         let mut role_of = |frame: &NativeFrame| self.roles.of(catalog, sample.space, library, frame);
         let roles = unwind::unwind(sample, &traces, &mut role_of, native, &mut self.compiled);
-        if self.log == 0 && self.compiled.iter().any(Option::is_some) {
+        let has_agent = sample.header.flags & SampleHeader::FROM_OUTSIDE == 0;
+        if self.log == 0 && has_agent && self.compiled.iter().any(Option::is_some) {
             catalog.note(
                 "PyPy's compiled code has no lines, since its JIT log could not be read. If PYPYLOG is set, give it \
                  the form SECTIONS:FILE."

@@ -1,26 +1,22 @@
 //! Walking one thread. The collector may move any object at any time, so each is checked before it is believed.
 
+use super::heap::{self, ARRAY_ITEMS, ARRAY_LENGTH};
 use super::{Runtime, entry};
 use crate::Memory;
-use crate::cpython::{CodeObject, Text};
-use crate::record::{PythonEntry, Span};
+use crate::cpython::CodeObject;
+use crate::record::PythonEntry;
 
 // What RPython fixes for every build.
 const THREAD_READY: u32 = 42;
 const NEXT_THREAD: u64 = 24;
 const INTERPRETED: u64 = 1;
 const COMPILED: u64 = 3;
-/// The header of an object that has moved. The next word says where to.
-const FORWARDED: u64 = -42i64 as u64;
 /// In the stand-in for a frame: the variables of the compiled code, and the frame once something has asked for it.
 const HOLE_OWNER: u64 = 8;
 const FORCED_FRAME: u64 = 16;
-const ARRAY_LENGTH: u64 = 8;
-const ARRAY_ITEMS: u64 = 16;
 
 const MAX_THREADS: u64 = 1 << 16;
 const MAX_ROOTS: u64 = 1 << 20;
-const MAX_STRING_BYTES: u64 = 8 << 20;
 /// How far the chain is followed in search of a frame that is held.
 const MAX_DETOUR: usize = 64;
 const MAX_VARIABLES: u64 = 128;
@@ -139,18 +135,7 @@ impl<'a, M: Memory> Thread<'a, M> {
 
     /// The parts of the code object that a [`Step::Frame`] has just named.
     pub fn code(&self, code: u64) -> Option<CodeObject> {
-        let layout = &self.runtime.layout;
-        let string = |offset| {
-            let string = self.object(code, offset)?;
-            let len = self.field(string, layout.string_length).filter(|&len| len <= MAX_STRING_BYTES)?;
-            Some(Span { address: string.wrapping_add(layout.string_data), len })
-        };
-        Some(CodeObject {
-            name: Text { bytes: string(layout.code_name)?, width: 0 },
-            file: Text { bytes: string(layout.code_file)?, width: 0 },
-            first_line: self.field(code, layout.code_first_line)? as u32,
-            line_table: string(layout.code_line_table)?,
-        })
+        self.runtime.code(self.memory, code)
     }
 
     /// Reports the frames of the chain that come before `stop`.
@@ -271,15 +256,11 @@ impl<'a, M: Memory> Thread<'a, M> {
     }
 
     fn object(&self, holder: u64, offset: u64) -> Option<u64> {
-        self.moved(self.field(holder, offset)?).map(|(address, _)| address)
+        heap::object(self.memory, holder, offset)
     }
 
-    /// Where an object is now, and its header.
     fn moved(&self, address: u64) -> Option<(u64, u64)> {
-        match self.memory.word(address)? {
-            FORWARDED => self.field(address, 8).and_then(|new| Some((new, self.memory.word(new)?))),
-            header => Some((address, header)),
-        }
+        heap::moved(self.memory, address)
     }
 
     fn field(&self, object: u64, offset: u64) -> Option<u64> {

@@ -55,6 +55,10 @@ layout! {
     item_value,
     saved_base,
     saved_top,
+    /// The first link of the JIT's map of its code, from the library's start; or 0.
+    code_map,
+    /// The array of weak references to all code objects, from the library's start; or 0.
+    code_list,
 }
 
 plain_data! {

@@ -3,10 +3,13 @@
 //! A thread is described by two lists. Its *calls* are what PyPy keeps for vmprof: always complete, but without lines.
 //! Its *frames* have the lines, but live in the moving heap, and compiled code leaves holes in their chain.
 
+mod code_map;
 mod frames;
+mod heap;
 mod layout;
 pub mod lines;
 
+pub use code_map::{MappedCode, MappedFrame};
 pub use frames::{Step, Thread};
 pub use layout::{Layout, Runtime};
 
@@ -33,7 +36,8 @@ pub const LOG_SECTIONS: &[u8] = b"jit-log-opt,jit-backend-addr";
 plain_data! {
     /// A piece of the JIT's log. Followed by its bytes.
     pub struct LogHeader {
-        /// Names one process's log.
+        /// Names one process's log. If it is 0 there is none, and the bytes stand in for it: a [`MappedCode`], its
+        /// frames and its machine code.
         pub log: u64,
         /// The log that this one continues, after a `fork`.
         pub parent: u64,

@@ -1,7 +1,31 @@
-//! The native frame of PyPy's compiled code, which is the same for every trace.
+//! PyPy's compiled code: its native frame, which is the same for every trace, and how a trace begins and ends.
+
+use iced_x86::{FlowControl, Instruction};
 
 /// From the frame's stack pointer to its return address.
 pub const FRAME_BYTES: u64 = 184;
 /// Where the caller's rbp, rbx and r12 to r15 are kept.
 pub const SAVED_REGISTERS: [(u8, u64); 6] = [(6, 96), (3, 104), (12, 112), (13, 120), (14, 128), (15, 136)];
 pub const RETURN_INSTRUCTION: u8 = 0xc3;
+
+/// `sub rsp, ...` starts a loop, and `cmp [rbp + ...], ...` a bridge.
+const LOOP_START: [u8; 3] = [0x48, 0x81, 0xec];
+const BRIDGE_START: [u8; 3] = [0x48, 0x81, 0x7d];
+
+/// The offset of a trace's first instruction, which follows its table of constants, and whether it is called there.
+pub fn first_instruction(code: &[u8]) -> Option<(usize, bool)> {
+    let word = code.chunks(8).position(|word| word.starts_with(&LOOP_START) || word.starts_with(&BRIDGE_START))?;
+    Some((8 * word, code[8 * word..].starts_with(&LOOP_START)))
+}
+
+/// Where the stubs start: after the first instruction that leaves for good. Within an operation, jumps are short.
+pub fn end_of_body(code: &[u8], address: u64) -> Option<u64> {
+    let leaves = |instruction: &Instruction| match instruction.flow_control() {
+        FlowControl::Return | FlowControl::IndirectBranch => true,
+        FlowControl::UnconditionalBranch => {
+            !instruction.is_jmp_short() || instruction.near_branch_target() < instruction.ip()
+        }
+        _ => false,
+    };
+    super::decode(code, address).find(leaves).map(|last| last.next_ip())
+}

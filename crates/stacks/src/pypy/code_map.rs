@@ -1,0 +1,101 @@
+//! Traces from the JIT's own map of its code, for a process without a log. Their stacks have functions and no lines.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use walk::pypy::{MappedCode, MappedFrame};
+use zerocopy::FromBytes;
+
+use super::traces::{InlinedStack, Location, Routine, Trace};
+use crate::arch::pypy::{end_of_body, first_instruction};
+
+/// The JIT inlines far less deeply.
+const MAX_DEPTH: usize = 128;
+
+pub fn trace<'a>(bytes: &[u8], routine: impl Fn(u64) -> Option<&'a Routine>) -> Option<Trace> {
+    let (MappedCode { start, frame_count, .. }, rest) = MappedCode::read_from_prefix(bytes).ok()?;
+    let (frames, code) = rest.split_at_checked((frame_count as usize).checked_mul(size_of::<MappedFrame>())?)?;
+    let frames = frames.chunks_exact(size_of::<MappedFrame>()).flat_map(MappedFrame::read_from_bytes);
+    let end = start.checked_add(code.len() as u64).filter(|&end| end > start)?;
+
+    // Code of an unknown form is all body, so its stubs have the stack of its last operation.
+    let first = first_instruction(code).map(|(offset, is_called)| (start + offset as u64, &code[offset..], is_called));
+    let body = first.and_then(|(address, code, _)| Some(address..end_of_body(code, address)?)).unwrap_or(start..end);
+    let entry = first.and_then(|(address, _, is_called)| is_called.then_some(address));
+
+    let mut locations = FxHashMap::default();
+    let location = |id| {
+        let new = || match routine(id) {
+            Some(routine) => Location::Python { routine: routine.clone(), line: 0 },
+            None if id == 0 => Location::Builtin(b"built-in".as_slice().into()),
+            None => Location::Unknown,
+        };
+        locations.entry(id).or_insert_with(|| Rc::new(new())).clone()
+    };
+    let stacks = stacks(frames, body.start - start, body.end - start, location).into();
+    Some(Trace { extent: start..end, entry, body, code: code.to_vec(), stacks, ..Trace::default() })
+}
+
+/// The stack from each offset on at which it changes.
+fn stacks(
+    frames: impl Iterator<Item = MappedFrame>,
+    body_start: u64,
+    body_end: u64,
+    mut location: impl FnMut(u64) -> Rc<Location>,
+) -> Vec<(u32, InlinedStack)> {
+    let mut stacks: Vec<(u32, InlinedStack)> = Vec::new();
+    let mut change = |offset: u64, open: &[(u64, Rc<Location>)]| {
+        let offset = offset.max(body_start).max(stacks.last().map_or(0, |&(last, _)| last.into()));
+        if offset < body_end {
+            stacks.pop_if(|(last, _)| u64::from(*last) == offset);
+            // A bridge can return from more frames than the map knows it to be in.
+            let unknown = open.is_empty().then(|| Rc::new(Location::Unknown));
+            stacks.push((offset as u32, open.iter().map(|(_, location)| location.clone()).chain(unknown).collect()));
+        }
+    };
+    let mut open = Vec::new();
+    for frame in frames.map(Some).chain([None]) {
+        while let Some((to, _)) = open.pop_if(|&mut (to, _)| frame.is_none_or(|next| to <= next.from)) {
+            change(to, &open);
+        }
+        if let Some(frame) = frame.filter(|frame| frame.from < frame.to && open.len() < MAX_DEPTH) {
+            open.push((frame.to, location(frame.code)));
+            change(frame.from, &open);
+        }
+    }
+    stacks
+}
+
+#[cfg(test)]
+mod tests {
+    use zerocopy::IntoBytes;
+
+    use super::*;
+
+    #[test]
+    fn nested_stretches_become_stacks_and_a_stub_has_that_of_its_jump() {
+        let mut code = [0x90; 0x60];
+        code[0x10..0x17].copy_from_slice(&[0x48, 0x81, 0xec, 0xb8, 0, 0, 0]);
+        code[0x28..0x2e].copy_from_slice(&[0x0f, 0x84, 0x50 - 0x2e, 0, 0, 0]);
+        code[0x4e..0x50].copy_from_slice(&[0xeb, 0xd0]);
+        let frames = [(4, 0x10, 0x60), (8, 0x20, 0x40), (12, 0x28, 0x30), (16, 0x30, 0x30), (99, 0x40, 0x48)];
+        let frames = frames.map(|(code, from, to)| MappedFrame { code, from, to, next_sibling: 0 });
+        let header = MappedCode { start: 0x1000, len: 0x60, frames: 0, frame_count: 5 };
+        let routines = ["", "a", "b", "c", "d"].map(|name| Routine {
+            name: name.as_bytes().into(),
+            file: Box::default(),
+            first_line: 1,
+        });
+        let bytes = [header.as_bytes(), frames.as_bytes(), &code].concat();
+        let trace = trace(&bytes, |id| routines.get(id as usize / 4)).unwrap();
+        assert_eq!((trace.entry, trace.body.clone()), (Some(0x1010), 0x1010..0x1050));
+        let names = |address| -> String {
+            let stack = trace.stack_at(address).unwrap().iter();
+            stack.map(|location| location.routine().map_or('?', |routine| routine.name[0].into())).collect()
+        };
+        assert_eq!(
+            [0x1010, 0x1020, 0x1028, 0x1030, 0x1040, 0x1048, 0x1058].map(names),
+            ["a", "ab", "abc", "ab", "a?", "a", "abc"]
+        );
+    }
+}
