@@ -1,18 +1,28 @@
 //! The options that choose which part of a recording a command shows, and how.
 
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+
 use anyhow::{Result, bail};
 use profile::filter::{self, Pattern};
 use profile::recording::Detail;
-use profile::{Process, Profile, Thread};
+use profile::{Clock, Process, Profile, RunId, Thread};
 use render::figures::{duration, percent};
 
-use crate::values::nanoseconds;
+use crate::values::{named, nanoseconds, ranks};
 
 /// Given for each option, because a heading for the whole group would also take in the options that follow it.
 const HEADING: &str = "Filters";
+const CLOCKS: &[(&str, Clock)] = &[("cpu", Clock::Cpu), ("wall", Clock::Wall)];
+/// How many names of regions a complaint lists.
+const LISTED_REGIONS: usize = 10;
 
 #[derive(clap::Args, Default)]
 pub struct Filters {
+    /// The time to show. A recording of wall time also has the CPU time [default: as recorded]
+    #[arg(long, value_parser = named(CLOCKS), help_heading = HEADING)]
+    clock: Option<Clock>,
+
     /// Keep only the time under a function, module or path: whole words, with * for any text
     #[arg(long, value_name = "PATTERN", help_heading = HEADING)]
     focus: Vec<Pattern>,
@@ -36,6 +46,14 @@ pub struct Filters {
     /// Keep only the processes that run this executable
     #[arg(long, value_name = "NAME", help_heading = HEADING)]
     executable: Vec<Pattern>,
+
+    /// Keep only these ranks of a parallel job: 0, 4-7, 0,4-7
+    #[arg(long, value_name = "RANKS", value_parser = ranks, value_delimiter = ',', help_heading = HEADING)]
+    rank: Vec<RangeInclusive<u32>>,
+
+    /// Keep only the time that threads spent in the regions of this name
+    #[arg(long, value_name = "NAME", help_heading = HEADING)]
+    region: Vec<Pattern>,
 
     /// Start at this time after the start of the run: 1.5, 200ms, 2m
     #[arg(long, value_name = "TIME", value_parser = nanoseconds, help_heading = HEADING)]
@@ -71,29 +89,51 @@ pub struct Filtered {
     pub emptied: Option<String>,
 }
 
+/// What the filters have done to the recordings so far.
+#[derive(Default)]
+pub struct Tally {
+    /// Where `--from` and `--to` count from, in nanoseconds since 1970.
+    origin_ns: Option<u64>,
+    recorded_ns: u64,
+    /// The last of the choices that has taken a recording's last sample, with its complaint.
+    emptied: Option<(usize, String)>,
+    /// The places in [`Filters::patterns`] of those that match a frame.
+    matched: BTreeSet<usize>,
+}
+
+impl Tally {
+    pub fn new(origin_ns: Option<u64>) -> Self {
+        Self { origin_ns, ..Self::default() }
+    }
+}
+
 impl Filters {
+    pub fn has_span(&self) -> bool {
+        self.from.or(self.to).is_some()
+    }
+
     /// How much of the recording must be read for a command that needs `wanted`.
     pub fn detail(&self, wanted: Detail) -> Result<Detail> {
         if self.from.unwrap_or(0) >= self.to.unwrap_or(u64::MAX) {
             bail!("--to must be later than --from, which is 0 unless given");
         }
-        Ok(if self.from.or(self.to).is_some() { Detail::Samples } else { wanted })
+        Ok(if self.has_span() || !self.region.is_empty() { Detail::Samples } else { wanted })
     }
 
-    /// Patterns apply to the frames that the user sees, so plumbing is folded first.
-    pub fn apply(&self, recorded: Profile) -> Filtered {
-        let recorded_ns = recorded.total_ns();
+    /// The view of one recording. Patterns apply to the frames that the user sees, so plumbing is folded first.
+    pub fn apply(&self, recorded: Profile, tally: &mut Tally) -> Result<Profile> {
+        let recorded = match (self.clock, recorded.runs[RunId(0)].clock) {
+            (Some(Clock::Cpu), Clock::Wall) => filter::on_cpu(recorded),
+            (Some(Clock::Wall), Clock::Cpu) => bail!("has only CPU time; record it again with `--clock wall`"),
+            _ => recorded,
+        };
+        tally.recorded_ns = tally.recorded_ns.saturating_add(recorded.total_ns());
         let profile = if self.all_frames { recorded } else { profile::fold_plumbing(recorded) };
-        let Filtered { mut profile, emptied } = self.choose_samples(profile);
-
-        let mut notes = self.idle_patterns(&profile);
-        let kept_ns = profile.total_ns();
-        if kept_ns < recorded_ns {
-            let (share, whole) = (percent(kept_ns as f64 / recorded_ns as f64), duration(recorded_ns));
-            notes.push(format!("The filters keep {share} of the recorded {whole}. Percentages are of that part."));
-        }
-        if !profile.runs.is_empty() {
-            profile.runs[profile::RunId(0)].notes.extend(notes);
+        let profile = self.choose_samples(profile, tally);
+        for (index, (_, pattern)) in self.patterns().enumerate() {
+            if profile.frames.rows().iter().any(|frame| pattern.matches_frame(&profile, frame)) {
+                tally.matched.insert(index);
+            }
         }
 
         let hide = |profile| filter::hide(profile, &self.hide);
@@ -104,23 +144,53 @@ impl Filters {
             (self.full_names, &filter::full_names),
         ];
         let asked = reshapings.into_iter().filter(|&(is_asked, _)| is_asked);
-        Filtered { profile: asked.fold(profile, |profile, (_, reshape)| reshape(profile)), emptied }
+        Ok(asked.fold(profile, |profile, (_, reshape)| reshape(profile)))
     }
 
-    fn choose_samples(&self, mut profile: Profile) -> Filtered {
-        let span = self.from.unwrap_or(0)..self.to.unwrap_or(u64::MAX);
+    /// Adds the notes on what the filters have done.
+    pub fn conclude(&self, mut profile: Profile, tally: Tally) -> Filtered {
+        // A pattern that matches nothing is probably misspelt.
+        let idle = self.patterns().enumerate().filter(|(index, _)| !tally.matched.contains(index));
+        let mut notes: Vec<_> =
+            idle.map(|(_, (option, pattern))| format!("Nothing matches {option} {pattern}.")).collect();
+        let (kept_ns, recorded_ns) = (profile.total_ns(), tally.recorded_ns);
+        if kept_ns < recorded_ns {
+            let (share, whole) = (percent(kept_ns as f64 / recorded_ns as f64), duration(recorded_ns));
+            notes.push(format!("The filters keep {share} of the recorded {whole}. Percentages are of that part."));
+        }
+        profile.runs[RunId(0)].notes.extend(notes);
+        let emptied = tally.emptied.filter(|_| profile.samples.is_empty()).map(|(_, complaint)| complaint);
+        Filtered { profile, emptied }
+    }
+
+    fn choose_samples(&self, mut profile: Profile, tally: &mut Tally) -> Profile {
+        let run = &profile.runs[RunId(0)];
+        let delay_ns = tally.origin_ns.map_or(0, |origin_ns| run.started_unix_ns.saturating_sub(origin_ns));
+        let span =
+            self.from.unwrap_or(0).saturating_sub(delay_ns)..self.to.unwrap_or(u64::MAX).saturating_sub(delay_ns);
+        let run_rank = run.rank;
+        let in_ranks = |process: &Process| {
+            process.rank.or(run_rank).is_some_and(|rank| self.rank.iter().any(|wanted| wanted.contains(&rank)))
+        };
+        let no_region = if self.region.is_empty() { String::new() } else { no_region(&profile) };
         let chooses_threads = [&self.thread, &self.process, &self.executable].iter().any(|given| !given.is_empty());
-        let choices: [(bool, Step, &str); 4] = [
+        let choices: [(bool, Step, &str); 6] = [
+            (
+                !self.rank.is_empty(),
+                &|profile| filter::threads(profile, |_, process| in_ranks(process)),
+                "no sampled process has that rank; `coresample report --by rank` lists the ranks",
+            ),
             (
                 chooses_threads,
                 &|profile| filter::threads(profile, |thread, process| self.wants(thread, process)),
                 "no sampled thread or process matches; `coresample report --by thread` or `--by process` lists them",
             ),
             (
-                span != (0..u64::MAX),
+                self.has_span(),
                 &|profile| filter::between(profile, span.clone()),
                 "no samples lie between --from and --to; `coresample report` shows how long the run took",
             ),
+            (!self.region.is_empty(), &|profile| filter::regions(profile, &self.region), &no_region),
             (
                 !self.focus.is_empty(),
                 &|profile| filter::focus(profile, &self.focus),
@@ -132,15 +202,14 @@ impl Filters {
                 "--ignore drops every sample; --hide takes frames out and keeps their time",
             ),
         ];
-        let mut emptied = None;
-        for (_, choose, complaint) in choices.into_iter().filter(|&(is_asked, ..)| is_asked) {
+        for (index, (_, choose, complaint)) in choices.into_iter().filter(|&(is_asked, ..)| is_asked).enumerate() {
             let had_samples = !profile.samples.is_empty();
             profile = choose(profile);
             if had_samples && profile.samples.is_empty() {
-                emptied = Some(complaint.into());
+                tally.emptied = tally.emptied.take().max(Some((index, complaint.into())));
             }
         }
-        Filtered { profile, emptied }
+        profile
     }
 
     fn wants(&self, thread: &Thread, process: &Process) -> bool {
@@ -155,13 +224,19 @@ impl Filters {
             && (self.executable.is_empty() || self.executable.iter().any(|pattern| pattern.matches_program(process)))
     }
 
-    /// A pattern that matches nothing is probably misspelt.
-    fn idle_patterns(&self, profile: &Profile) -> Vec<String> {
+    /// Those that match frames, each with its option.
+    fn patterns(&self) -> impl Iterator<Item = (&'static str, &Pattern)> {
         let options = [("--focus", &self.focus), ("--ignore", &self.ignore), ("--hide", &self.hide)];
-        let patterns = options.into_iter().flat_map(|(option, patterns)| patterns.iter().map(move |p| (option, p)));
-        patterns
-            .filter(|(_, pattern)| !profile.frames.rows().iter().any(|frame| pattern.matches_frame(profile, frame)))
-            .map(|(option, pattern)| format!("Nothing matches {option} {pattern}."))
-            .collect()
+        options.into_iter().flat_map(|(option, patterns)| patterns.iter().map(move |pattern| (option, pattern)))
+    }
+}
+
+fn no_region(profile: &Profile) -> String {
+    let names: BTreeSet<_> = profile.marks.iter().filter_map(|mark| mark.kind.region()).collect();
+    let mut listed: Vec<_> = names.iter().take(LISTED_REGIONS).map(|name| render::source::printable(name)).collect();
+    listed.extend((names.len() > LISTED_REGIONS).then_some("...".into()));
+    match listed.is_empty() {
+        true => "the recording has no regions; a program marks them with `coresample.region(NAME)`".into(),
+        false => format!("no samples lie in a region of that name; the regions are: {}", listed.join(", ")),
     }
 }

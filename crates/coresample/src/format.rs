@@ -53,14 +53,24 @@ impl Format {
     /// The format that a file's name stands for, if it is a telling one.
     pub fn from_path(path: &Path) -> Option<Self> {
         let name = path.file_name()?.to_string_lossy().to_lowercase();
-        let by_ending = ENDINGS.iter().find(|(ending, _)| name.ends_with(ending)).map(|&(_, format)| format);
+        let by_ending = Self::by_ending(path).map(|(_, format)| format);
         let is_recording = name.ends_with(".csprof") || name.ends_with(".data");
         by_ending.or((name.starts_with("callgrind.out") && !is_recording).then_some(Self::Callgrind))
     }
 
+    /// The part of a name that tells its format.
+    pub fn ending_of(path: &Path) -> Option<&'static str> {
+        Self::by_ending(path).map(|(ending, _)| ending)
+    }
+
+    fn by_ending(path: &Path) -> Option<(&'static str, Self)> {
+        let name = path.file_name()?.to_string_lossy().to_lowercase();
+        ENDINGS.into_iter().find(|(ending, _)| name.ends_with(ending))
+    }
+
     /// Only formats with a time axis need every sample in memory.
     pub fn detail(self) -> Detail {
-        if matches!(self, Self::Speedscope | Self::Firefox | Self::Html) { Detail::Samples } else { Detail::Totals }
+        if matches!(self, Self::Speedscope | Self::Firefox | Self::Html) { Detail::Samples } else { Detail::Stacks }
     }
 
     pub fn is_binary(self) -> bool {

@@ -1,5 +1,6 @@
 //! Where a run's recording goes, and what is shown of it at the end.
 
+pub mod name;
 mod place;
 mod spool;
 
@@ -8,10 +9,9 @@ use std::io::{self, BufWriter, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process;
 
 use anyhow::{Result, anyhow};
-use profile::recording::{Detail, EXTENSION};
+use profile::recording::Detail;
 use render::terminal::Style;
 
 use crate::commands::export::export_file;
@@ -19,6 +19,7 @@ use crate::destination::Destination;
 use crate::format::Format;
 use crate::input::Input;
 
+use name::Author;
 use place::{PRIVATE, open_files};
 use spool::Spool;
 
@@ -30,6 +31,7 @@ pub struct Output {
     stream: Option<File>,
     export: Option<(Format, PathBuf)>,
     is_placeholder: bool,
+    author: Author,
     spool: Spool,
 }
 
@@ -39,7 +41,14 @@ impl Output {
         let cannot_write = |path: &Path, error: io::Error| {
             anyhow!("cannot write {}: {}; choose another place with -o", path.display(), describe(&error))
         };
-        let default = PathBuf::from(format!("coresample-{}.{EXTENSION}", process::id()));
+        let author = Author::this_process();
+        let (default, given) = (author.default_name(), asked);
+        let asked = given.as_deref().map(|given| author.name(given));
+        // Nobody can make a folder for each host or process in advance.
+        let folder = asked.as_deref().and_then(Path::parent);
+        if let Some(folder) = folder.filter(|_| folder != given.as_deref().and_then(Path::parent)) {
+            fs::create_dir_all(folder).map_err(|error| cannot_write(folder, error))?;
+        }
         let export = asked.as_ref().and_then(|path| Some((Format::from_path(path)?, path.clone())));
         let path = match &export {
             Some((_, path)) => place::check(path)
@@ -49,7 +58,7 @@ impl Output {
             None => asked.unwrap_or(default),
         };
         let (file, stream, is_placeholder) = open_files(&path).map_err(|error| cannot_write(&path, error))?;
-        Ok(Self { path, file, stream, export, is_placeholder, spool: Spool::default() })
+        Ok(Self { path, file, stream, export, is_placeholder, author, spool: Spool::default() })
     }
 
     /// Call it once the program has started. An older recording at the path is given up here.
@@ -74,7 +83,7 @@ impl Output {
         );
     }
 
-    /// Prints the summary, if there is a style for it, and makes the export.
+    /// Prints the summary, if there is a style for it, and makes the export. Of a job's ranks, only the first prints.
     pub fn present(&mut self, style: Option<Style>) -> Result<()> {
         if let Some(error) = self.spool.finish(&self.file) {
             self.complain(&error);
@@ -83,12 +92,18 @@ impl Output {
         let files = vec![format!("/proc/self/fd/{}", self.file.as_raw_fd()).into()];
         let input = Input { files, ..Input::default() };
         let exported = self.export.as_ref().map(|(format, path)| export_file(&input, *format, path).map(|()| path));
-        let Some(style) = style else { return exported.transpose().map(drop) };
+        let Some(style) = style.filter(|_| self.author.rank == 0) else { return exported.transpose().map(drop) };
 
         let mut out = BufWriter::new(io::stderr().lock());
         writeln!(out)?;
         render::summary::write(&input.load(Detail::Stacks)?, &style, &mut out)?;
-        if self.stream.is_none() {
+        if self.stream.is_none() && self.author.has_peers {
+            writeln!(
+                out,
+                "\nThis is rank 0, recorded in {}. Each rank has its own file, and `coresample report` merges them.",
+                self.path.display()
+            )?;
+        } else if self.stream.is_none() {
             writeln!(
                 out,
                 "\nRecorded in {}. See more with `coresample report`, `annotate` or `view`.",

@@ -1,5 +1,7 @@
 //! Parsers for the values of options.
 
+use std::ops::RangeInclusive;
+
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 /// One of a library type's values, by its name.
@@ -26,6 +28,13 @@ pub fn pid(text: &str) -> Result<u32, &'static str> {
         .ok()
         .filter(|pid| (1..=i32::MAX as u32).contains(pid))
         .ok_or("give a process id, as `ps` or `pgrep` shows it")
+}
+
+/// One number, or the first and the last.
+pub fn ranks(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let range = first.parse().and_then(|first| Ok(first..=last.parse()?));
+    range.ok().filter(|range| !range.is_empty()).ok_or("give ranks such as 0, 4-7 or 0,4-7")
 }
 
 fn amount(text: &str) -> Option<f64> {

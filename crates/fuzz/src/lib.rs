@@ -8,6 +8,7 @@ mod choices;
 mod jit;
 mod library;
 mod memory;
+mod pypy;
 mod recording;
 mod samples;
 mod text;
@@ -41,6 +42,8 @@ targets! {
     jit::perf_map from jit::maps,
     jit::jitdump from jit::dumps,
     jit::numba_name from jit::numba_names,
+    pypy::pypy_log from pypy::logs,
+    pypy::pypy_code_map from pypy::code_maps,
     library::cython_name from library::cython_names,
     library::binary from library::binaries,
 }

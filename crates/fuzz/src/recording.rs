@@ -1,7 +1,7 @@
 //! The recording file.
 
-use profile::recording::{Detail, MAGIC, Reader, VERSION};
-use profile::{CallTree, filter, fold_plumbing};
+use profile::recording::{Detail, MAGIC, VERSION, read};
+use profile::{CallTree, Merger, filter, fold_plumbing};
 
 const STORED: &[u8] = include_bytes!("../../../tests/recordings/version-1.csprof");
 const HEADER_BYTES: usize = 12;
@@ -21,12 +21,15 @@ pub fn records() -> Vec<Vec<u8>> {
 
 /// Whatever is read must be a profile in which every id can be followed, also when merged with another.
 pub fn recording_file(bytes: &[u8]) -> bool {
-    let mut reader = Reader::new(Detail::Samples);
-    if reader.add(bytes).is_err() {
+    let Ok(part) = read(bytes, Detail::Samples) else { return false };
+    let regions = filter::regions(part.clone(), &["*".parse().unwrap()]);
+    assert!(regions.total_ns() <= part.total_ns());
+    part.runs.iter().for_each(|(run, _)| _ = part.recorded_ns(run));
+    let mut merger = Merger::new(Detail::Totals);
+    if merger.add(&part).and_then(|()| merger.add(&read(STORED, Detail::Samples).unwrap())).is_err() {
         return false;
     }
-    reader.add(STORED).unwrap();
-    let profile = reader.finish();
+    let profile = merger.finish();
     let whole_ns = profile.total_ns();
     for sample in &profile.samples {
         assert!(profile.runs.get(profile.processes[profile.threads[sample.thread].process].run).is_some());

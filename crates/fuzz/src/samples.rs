@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use profile::Run;
-use profile::recording::{Detail, Reader, Writer};
+use profile::recording::{Detail, Writer, read};
 use stacks::{Assembler, NewProcess, Options};
 use walk::arch::Registers;
 use walk::record::{CodeHeader, LoadHeader, PythonEntry, Record, SampleHeader, Span, kind};
@@ -12,19 +12,19 @@ use zerocopy::IntoBytes;
 use crate::choices::{self, Choices};
 use crate::library::{LIBRARIES, Library, PATH};
 
-const KEY: u32 = 0;
-const BIAS: u64 = 0x4000_0000;
-const STACK: u64 = 0x7000_0000;
+pub const KEY: u32 = 0;
+pub const BIAS: u64 = 0x4000_0000;
+pub const STACK: u64 = 0x7000_0000;
 const STACK_WORDS: usize = 32;
 
-struct Recorder {
-    assembler: Assembler,
+pub struct Recorder {
+    pub assembler: Assembler,
     library: &'static Library,
     has_weight: bool,
 }
 
 impl Recorder {
-    fn new(library: &'static Library) -> Self {
+    pub fn new(library: &'static Library) -> Self {
         let options =
             Options { keep_source: true, source_paths: Default::default(), map_file: |_| None, list_generated: true };
         let mut assembler = Assembler::new(Run::default(), 0, options);
@@ -47,7 +47,7 @@ impl Recorder {
         self.assembler.load_module(KEY, &header, Path::new(PATH), Some(self.library.bytes));
     }
 
-    fn feed(&mut self, kind: u32, bytes: &[u8]) {
+    pub fn feed(&mut self, kind: u32, bytes: &[u8]) {
         match Record::parse(kind, bytes) {
             Some(Record::Load { header, .. }) => self.load(header),
             Some(record) => {
@@ -59,15 +59,13 @@ impl Recorder {
     }
 
     /// No sample may vanish, and the recording must read back whole.
-    fn finish(mut self) -> bool {
+    pub fn finish(mut self) -> bool {
         self.assembler.finish();
         let total_ns = self.assembler.profile().total_ns();
         assert!(total_ns > 0 || !self.has_weight);
         let mut writer = Writer::new(Vec::new()).unwrap();
         writer.append(self.assembler.profile()).unwrap();
-        let mut reader = Reader::new(Detail::Samples);
-        reader.add(&writer.into_inner()[..]).unwrap();
-        assert_eq!(reader.finish().total_ns(), total_ns);
+        assert_eq!(read(&writer.into_inner()[..], Detail::Samples).unwrap().total_ns(), total_ns);
         total_ns > 0
     }
 }

@@ -28,8 +28,12 @@ impl<'a> CallTree<'a> {
     }
 
     pub fn of_samples(profile: &'a Profile, wanted: impl Fn(&Sample) -> bool) -> Self {
+        Self::of_these(profile, profile.samples.iter().filter(|sample| wanted(sample)))
+    }
+
+    pub(crate) fn of_these(profile: &'a Profile, samples: impl IntoIterator<Item = &'a Sample>) -> Self {
         let mut costs = profile.stacks.map(|_| Cost::default());
-        for sample in profile.samples.iter().filter(|sample| wanted(sample)) {
+        for sample in samples {
             costs[sample.stack].own += Weight::of(sample);
         }
         let mut whole = Weight::default();

@@ -18,12 +18,14 @@ pub enum Layer {
     Jit,
     Interpreter,
     Kernel,
-    /// Time whose code is not known, or that ran no code.
+    /// Time whose code is not known.
     Other,
+    /// Not stored: readers give it to the states of a thread that waits.
+    OffCpu,
 }
 
 impl Layer {
-    pub const ALL: [Layer; 9] = [
+    pub const ALL: [Layer; 10] = [
         Self::Python,
         Self::Cython,
         Self::Native,
@@ -33,6 +35,7 @@ impl Layer {
         Self::Interpreter,
         Self::Kernel,
         Self::Other,
+        Self::OffCpu,
     ];
 
     pub fn name(self) -> &'static str {
@@ -46,6 +49,7 @@ impl Layer {
             Self::Interpreter => "interpreter",
             Self::Kernel => "kernel",
             Self::Other => "other",
+            Self::OffCpu => "off CPU",
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The profile: tables, the tree of stacks, and samples.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::*;
@@ -19,6 +21,8 @@ pub struct Profile {
     pub samples: Vec<Sample>,
     pub marks: Vec<Mark>,
     pub machine_code: Vec<MachineCode>,
+    /// If there is one, like samples of all threads are added up, and a sample's thread says nothing.
+    pub pooled: Option<Pooled>,
 }
 
 /// A node of the call tree. A parent's id is lower than its children's, so one pass in either direction visits
@@ -40,6 +44,20 @@ pub struct Sample {
     /// How many samples this stands for: 1, unless they were read as totals. Lost time has 0.
     pub count: u32,
     pub activity: Activity,
+}
+
+impl Sample {
+    /// The part that lies in a span of time. A wait can be long, and is cut to fit; all else counts as an instant.
+    pub fn within(self, span_ns: &Range<u64>) -> Option<Self> {
+        if self.activity != Activity::OffCpu {
+            return span_ns.contains(&self.time_ns).then_some(self);
+        }
+        let time_ns = self.time_ns.min(span_ns.end);
+        let start_ns = self.time_ns.saturating_sub(self.weight_ns).max(span_ns.start);
+        let weight_ns = time_ns.checked_sub(start_ns).filter(|&ns| ns > 0)?;
+        let count = (f64::from(self.count) * weight_ns as f64 / self.weight_ns as f64).ceil() as u32;
+        Some(Self { time_ns, weight_ns, count, ..self })
+    }
 }
 
 /// What the thread was doing.
@@ -67,6 +85,11 @@ impl Profile {
 
     pub fn function_of(&self, frame: FrameId) -> &Function {
         &self.functions[self.frames[frame].function]
+    }
+
+    pub fn rank_of(&self, process: ProcessId) -> Option<u32> {
+        let process = &self.processes[process];
+        process.rank.or(self.runs[process.run].rank)
     }
 
     pub fn total_ns(&self) -> u64 {

@@ -28,6 +28,16 @@ pub struct Run {
     pub notes: Vec<String>,
 }
 
+impl Run {
+    /// Whether the two were going at one time. A run without an ending may still be.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let end_ns = |run: &Self| {
+            run.ending.as_ref().map_or(u64::MAX, |end| run.started_unix_ns.saturating_add(end.duration_ns))
+        };
+        self.started_unix_ns <= end_ns(other) && other.started_unix_ns <= end_ns(self)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Engine {
     #[default]

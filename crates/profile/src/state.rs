@@ -30,6 +30,45 @@ pub const GIL_WAIT: &str = "[gil wait]";
 /// The start of the name of a frame below [`GIL_WAIT`], such as `[held by compute, main.py:12]`.
 pub const HELD_BY: &str = "[held by ";
 
+/// Why a thread was off the CPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    Sleep,
+    Io,
+    Lock,
+    Gil,
+    Child,
+    Stopped,
+    Preempted,
+}
+
+impl Wait {
+    pub const ALL: [Self; 7] =
+        [Self::Sleep, Self::Io, Self::Lock, Self::Gil, Self::Child, Self::Stopped, Self::Preempted];
+
+    pub fn state(self) -> &'static str {
+        [SLEEP, IO, LOCK, GIL_WAIT, CHILD, STOPPED, PREEMPTED][self as usize]
+    }
+
+    pub fn name(self) -> &'static str {
+        ["sleep", "I/O", "lock", "GIL wait", "child", "stopped", "preempted"][self as usize]
+    }
+
+    pub fn of(function: &Function) -> Option<Self> {
+        let by_name = || Self::ALL.into_iter().find(|wait| wait.state() == function.name);
+        gil_holder(function).map(|_| Self::Gil).or_else(by_name).filter(|_| function.is_state())
+    }
+}
+
+/// The function, and the file's name with the line, that a [`HELD_BY`] state names.
+pub fn gil_holder(function: &Function) -> Option<(&str, &str)> {
+    function.name.strip_prefix(HELD_BY).filter(|_| function.is_state())?.strip_suffix(']')?.split_once(", ")
+}
+
+pub fn is_off_cpu(function: &Function) -> bool {
+    function.is_state() && (function.name == OFF_CPU || Wait::of(function).is_some())
+}
+
 /// The function of a state frame. `name` includes the brackets.
 pub fn function(name: &str) -> Function {
     let layer = if name == KERNEL { Layer::Kernel } else { Layer::Other };

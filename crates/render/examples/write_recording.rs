@@ -47,7 +47,7 @@ fn main() -> io::Result<()> {
         stacks: described.stacks.into_iter().map(|(parent, frame)| Stack { parent, frame }).collect(),
         samples: described.samples.into_iter().map(sample).collect(),
         marks: described.marks,
-        machine_code: Vec::new(),
+        ..Profile::default()
     };
     Writer::new(io::stdout().lock())?.append(&mut profile)
 }

@@ -2,11 +2,14 @@
 //!
 //! Scripts depend on these names, which `docs/json.md` lists. Fields may be added; any other change raises [`VERSION`].
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use profile::{CallTree, Clock, Exit, FunctionFlags, FunctionId, Layer, Profile, Weight};
+use profile::state::Wait;
+use profile::{CallTree, Clock, Exit, FunctionFlags, FunctionId, Layer, Profile, RunId, Spent, Weight};
 use serde::Serialize;
 
+use crate::export::captions;
 use crate::trust::{self, Quality};
 
 const VERSION: u32 = 1;
@@ -26,8 +29,13 @@ pub fn write(kind: &str, body: impl Serialize, out: &mut dyn Write) -> io::Resul
 /// What a profile measured, and how well.
 #[derive(Serialize)]
 pub struct Overview<'a> {
+    clock: &'static str,
     total_ns: u64,
     samples: u64,
+    off_cpu_ns: u64,
+    /// By the name of their state.
+    waits_ns: BTreeMap<&'static str, u64>,
+    mpi_wait_ns: u64,
     runs: Vec<Run<'a>>,
     quality: Shares,
     notes: Vec<String>,
@@ -43,6 +51,7 @@ struct Run<'a> {
     clock: &'static str,
     rate: u32,
     duration_ns: Option<u64>,
+    recorded_ns: Option<u64>,
     exit_code: Option<i32>,
     exit_signal: Option<i32>,
 }
@@ -59,10 +68,17 @@ struct Shares {
 impl<'a> Overview<'a> {
     pub fn of(tree: &CallTree<'a>) -> Self {
         let Quality { rate: achieved_rate, unwound, named, with_lines, lost, .. } = Quality::of(tree);
+        let (profile, time) = (tree.profile, tree.profile.whole_time());
+        let off_cpu = Spent::all().filter(|spent| spent.layer() == Layer::OffCpu);
+        let waits = Wait::ALL.map(|wait| (wait.state(), time.split.ns(Spent::Waiting(wait))));
         Self {
+            clock: if captions::is_wall_time(profile) { "wall" } else { "cpu" },
             total_ns: tree.whole.ns,
             samples: tree.whole.samples,
-            runs: tree.profile.runs.rows().iter().map(Run::of).collect(),
+            off_cpu_ns: off_cpu.map(|spent| time.split.ns(spent)).sum(),
+            waits_ns: waits.into_iter().filter(|&(_, ns)| ns > 0).collect(),
+            mpi_wait_ns: time.mpi_wait_ns,
+            runs: profile.runs.iter().map(|(id, _)| Run::of(profile, id)).collect(),
             quality: Shares { achieved_rate, unwound, named, with_lines, lost },
             notes: trust::notes_of(tree),
         }
@@ -70,7 +86,8 @@ impl<'a> Overview<'a> {
 }
 
 impl<'a> Run<'a> {
-    fn of(run: &'a profile::Run) -> Self {
+    fn of(profile: &'a Profile, id: RunId) -> Self {
+        let run = &profile.runs[id];
         let (exit_code, exit_signal) = match run.ending.as_ref().and_then(|ending| ending.exit) {
             Some(Exit::Code(code)) => (Some(code), None),
             Some(Exit::Signal(signal)) => (None, Some(signal)),
@@ -85,6 +102,7 @@ impl<'a> Run<'a> {
             clock: if run.clock == Clock::Wall { "wall" } else { "cpu" },
             rate: run.rate,
             duration_ns: run.ending.as_ref().map(|ending| ending.duration_ns),
+            recorded_ns: profile.recorded_ns(id),
             exit_code,
             exit_signal,
         }
@@ -150,5 +168,6 @@ pub fn layer(layer: Layer) -> &'static str {
         Layer::Interpreter => "interpreter",
         Layer::Kernel => "kernel",
         Layer::Other => "other",
+        Layer::OffCpu => "off_cpu",
     }
 }

@@ -17,7 +17,7 @@ const ROWS: usize = 40;
 
 #[derive(clap::Args)]
 pub struct Diff {
-    /// The recording from before the change
+    /// The recording from before the change; for a parallel job, its folder or the name given to -o
     old: PathBuf,
 
     /// The recording from after it
@@ -50,8 +50,7 @@ pub struct Diff {
 
 impl Diff {
     pub fn execute(self) -> Result<ExitCode> {
-        let detail = self.filters.detail(Detail::Stacks)?;
-        let load = |path| input::read(std::slice::from_ref(path), detail).map(|profile| self.filters.apply(profile));
+        let load = |name| input::load(std::slice::from_ref(name), &self.filters, Detail::Stacks);
         let (old, new) = (load(&self.old)?, load(&self.new)?);
         // A function that is in only one of them is a difference, not a mistake.
         if let (Some(complaint), Some(_)) = (&old.emptied, &new.emptied) {

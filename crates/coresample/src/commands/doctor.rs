@@ -125,7 +125,7 @@ fn try_out(python: OsString) -> Result<Profile> {
         let last = complaint.lines().last().map_or(done.status.to_string(), |line| line.replace("coresample: ", ""));
         bail!("a trial run failed: {}", last.escape_debug());
     }
-    input::read(&[path], Detail::Totals)
+    input::read(&path, Detail::Totals)
 }
 
 fn findings_in(trial: &Profile) -> Vec<Finding> {

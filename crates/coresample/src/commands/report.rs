@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use profile::Direction;
 use profile::recording::Detail;
 use render::report::{self, By, Options, Shape, Sort};
@@ -35,6 +35,10 @@ pub struct Report {
     /// Show each function between its callers and its callees
     #[arg(long, conflicts_with_all = ["tree", "bottom_up"])]
     callgraph: bool,
+
+    /// Show each function's minimum, mean and maximum time over the ranks of a parallel job
+    #[arg(long, conflicts_with_all = ["by", "tree", "bottom_up", "callgraph", "summary"])]
+    imbalance: bool,
 
     /// Write JSON, with every row of a table or call graph
     #[arg(long)]
@@ -71,6 +75,11 @@ pub struct Report {
 impl Report {
     pub fn execute(self) -> Result<ExitCode> {
         let profile = self.input.load(Detail::Stacks)?;
+        if (self.imbalance || self.by == Some(By::Rank))
+            && profile.processes.iter().all(|(id, _)| profile.rank_of(id).is_none())
+        {
+            bail!("no sampled process has a rank, which mpirun, srun and their kin give; try --by process");
+        }
         let (style, mut out) = (terminal::for_stdout(), BufWriter::new(io::stdout().lock()));
         if self.summary {
             render::summary::write(&profile, &style, &mut out)?;
@@ -88,6 +97,7 @@ impl Report {
             Self { bottom_up: true, .. } => (Shape::Tree(Direction::BottomUp), TREE_SHARE, None, Some(CALLER_LEVELS)),
             Self { tree: true, .. } => (Shape::Tree(Direction::TopDown), TREE_SHARE, None, None),
             Self { callgraph: true, .. } => (Shape::CallGraph, TREE_SHARE, Some(CALL_GRAPH_FUNCTIONS), None),
+            Self { imbalance: true, .. } => (Shape::Imbalance, 0.0, Some(ROWS), None),
             _ => (Shape::Flat, 0.0, Some(ROWS), None),
         };
         let is_pruned = !self.all && (!self.json || matches!(shape, Shape::Tree(_)));

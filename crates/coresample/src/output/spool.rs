@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, Write};
 use std::os::unix::fs::FileExt;
 
-use profile::recording::{Detail, Reader, Writer};
+use profile::recording::{self, Detail, Writer};
 use profile::{Activity, Frame, ProcessId, Profile, RunId, Sample, Stack, Thread, state};
 
 /// Hours of a busy program.
@@ -72,9 +72,7 @@ impl Spool {
 
 fn read(mut file: &File, len: u64, rest: &[u8]) -> Option<Profile> {
     file.rewind().ok()?;
-    let mut reader = Reader::new(Detail::Totals);
-    reader.add(BufReader::new(file.take(len)).chain(rest)).ok()?;
-    Some(reader.finish())
+    recording::read(BufReader::new(file.take(len)).chain(rest), Detail::Totals).ok()
 }
 
 /// The chunk that closes a recording of which only `kept` is in the file.

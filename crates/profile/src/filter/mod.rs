@@ -1,7 +1,7 @@
 //! Filters: each makes a profile of a profile, so that every output can show it.
 //!
-//! [`focus`], [`ignore`], [`threads`] and [`between`] choose samples, and leave their stacks alone. The others take
-//! frames out of stacks, and leave the total alone.
+//! [`focus`], [`ignore`], [`threads`], [`between`], [`regions`] and [`on_cpu`] choose samples, and leave their stacks
+//! alone. The others take frames out of stacks, and leave the total alone.
 
 mod pattern;
 
@@ -40,7 +40,26 @@ pub fn threads(mut profile: Profile, wanted: impl Fn(&Thread, &Process) -> bool)
 
 /// Keeps the samples of a span of time. They must have been read one by one, not as totals.
 pub fn between(mut profile: Profile, span_ns: std::ops::Range<u64>) -> Profile {
-    profile.samples.retain(|sample| span_ns.contains(&sample.time_ns));
+    profile.samples.retain_mut(|sample| sample.within(&span_ns).map(|part| *sample = part).is_some());
+    profile
+}
+
+/// Keeps the time that threads spent in regions of their own with a matching name. It needs every sample too.
+pub fn regions(mut profile: Profile, patterns: &[Pattern]) -> Profile {
+    let spans = profile.region_spans(|name| patterns.iter().any(|pattern| pattern.matches(name)));
+    let parts = profile.samples.iter().flat_map(|sample| {
+        let spans = &spans[sample.thread];
+        let first = spans.partition_point(|span| span.end < sample.time_ns.saturating_sub(sample.weight_ns));
+        spans[first..].iter().take_while(|span| span.start <= sample.time_ns).filter_map(|span| sample.within(span))
+    });
+    profile.samples = parts.collect();
+    profile
+}
+
+/// Makes a recording of CPU time out of one of wall time.
+pub fn on_cpu(mut profile: Profile) -> Profile {
+    profile.samples.retain(|sample| sample.activity != Activity::OffCpu);
+    profile.runs = profile.runs.map(|run| Run { clock: Clock::Cpu, ..run.clone() });
     profile
 }
 

@@ -1,17 +1,19 @@
-//! Reading recordings into one profile. Nothing in a file is trusted: every id is checked as it is translated.
+//! Reading a recording. Nothing in a file is trusted: every id is checked as it is translated.
 
+use std::collections::VecDeque;
 use std::io::{self, Read};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use serde::de::DeserializeOwned;
 
 use super::chunk::{self, Chunk};
 use super::record::{self, Kind, SampleColumns, StackRow};
-use super::{MAGIC, VERSION};
+use super::{MAGIC, MAX_TOTAL_NS, VERSION};
+use crate::totals::Totals;
 use crate::*;
 
-/// A century of CPU time. Keeping the total far below `u64::MAX` lets every reader add weights freely.
-const MAX_TOTAL_NS: u64 = 100 * 365 * 86_400 * 1_000_000_000;
+/// A reset is written up to half a second late, so this many samples keep their times until they are added up.
+const RECENT_SAMPLES: usize = 1 << 16;
 
 /// Each message completes a sentence that starts with the file's name.
 #[derive(Debug, thiserror::Error)]
@@ -38,16 +40,18 @@ pub enum Detail {
     Stacks,
 }
 
-/// Merges any number of recordings.
-pub struct Reader {
+struct Reader {
     builder: Builder,
     detail: Detail,
-    totals: FxHashMap<(ThreadId, StackId, u64, Activity), usize>,
+    /// The latest batches of samples, and how many they have in all.
+    recent: (VecDeque<Vec<Sample>>, usize),
+    reset_ns: Option<u64>,
+    totals: Totals,
     total_ns: u64,
     code_places: FxHashSet<(ModuleId, u64)>,
 }
 
-/// One file's ids, translated to the merged profile's.
+/// One file's ids, translated to the profile's.
 #[derive(Default)]
 struct Ids {
     run: Option<RunId>,
@@ -60,52 +64,56 @@ struct Ids {
     stacks: Table<StackId, StackId>,
 }
 
+/// What is intact of a recording, from its last reset on. If it is not whole, its run gets a note.
+pub fn read(mut input: impl Read, detail: Detail) -> Result<Profile, ReadError> {
+    check_header(&mut input)?;
+    let (builder, recent, reset_ns, totals, total_ns, code_places) = Default::default();
+    let mut reader = Reader { builder, detail, recent, reset_ns, totals, total_ns, code_places };
+    let (mut ids, mut allowance) = (Ids::default(), chunk::Allowance::default());
+    let end = loop {
+        match chunk::read(&mut input, &mut allowance)? {
+            Chunk::Records(records) if reader.records(&mut ids, &records).is_some() => {}
+            other => break other,
+        }
+    };
+    reader.settle(0);
+    let mut profile = reader.builder.profile;
+    let run = &mut profile.runs[ids.run.ok_or(ReadError::NothingIntact)?];
+    let flaw = match (end, &run.ending) {
+        (Chunk::Records(_) | Chunk::Damaged, _) => Some("is damaged; this is the part before the damage"),
+        (Chunk::Cut, Some(_)) => Some("is cut short; this is the part before the cut"),
+        // A reader can come upon a chunk that is being written.
+        (Chunk::Cut, None) => Some("is still growing, or was cut short; this is the part so far"),
+        (Chunk::End, None) => Some("has no end: it is still growing, or the recorder was killed"),
+        (Chunk::End, Some(_)) => None,
+    };
+    run.notes.extend(flaw.map(|flaw| format!("The recording {flaw}.")));
+    Ok(profile)
+}
+
+/// The run as it began, for the price of one chunk.
+pub fn first_run(input: impl Read) -> Option<Run> {
+    latest_run(input, 1)
+}
+
+/// The run with its ending, if it has one.
+pub fn last_run(input: impl Read) -> Option<Run> {
+    latest_run(input, usize::MAX)
+}
+
+fn latest_run(mut input: impl Read, chunks: usize) -> Option<Run> {
+    check_header(&mut input).ok()?;
+    let (mut run, mut allowance) = (None, chunk::Allowance::default());
+    for _ in 0..chunks {
+        let Ok(Chunk::Records(records)) = chunk::read(&mut input, &mut allowance) else { break };
+        let all = std::iter::successors(record::split(&records), |&(.., rest)| record::split(rest));
+        let runs = all.filter(|(kind, value, _)| matches!(kind, Kind::Run) && value.len() <= kind.max_bytes());
+        run = runs.last().and_then(|(_, value, _)| decode(value)).or(run);
+    }
+    run
+}
+
 impl Reader {
-    pub fn new(detail: Detail) -> Self {
-        Self {
-            builder: Builder::default(),
-            detail,
-            totals: FxHashMap::default(),
-            total_ns: 0,
-            code_places: FxHashSet::default(),
-        }
-    }
-
-    /// Adds what is intact of one recording. If that is not all of it, its run gets a note.
-    pub fn add(&mut self, mut input: impl Read) -> Result<(), ReadError> {
-        check_header(&chunk::read_up_to(&mut input, MAGIC.len() + size_of::<u32>())?)?;
-        let (mut ids, mut allowance) = (Ids::default(), chunk::Allowance::default());
-        let flaw = loop {
-            match chunk::read(&mut input, &mut allowance)? {
-                Chunk::Records(records) if self.records(&mut ids, &records).is_some() => {}
-                Chunk::Records(_) | Chunk::Damaged => break Some("is damaged; this is the part before the damage"),
-                Chunk::Cut => break Some("is cut short; this is the part before the cut"),
-                Chunk::End => break None,
-            }
-        };
-        let run = &mut self.builder.profile.runs[ids.run.ok_or(ReadError::NothingIntact)?];
-        let unfinished = run.ending.is_none().then_some("has no end: it is still growing, or the recorder was killed");
-        run.notes.extend(flaw.or(unfinished).map(|flaw| format!("The recording {flaw}.")));
-        Ok(())
-    }
-
-    /// The merged profile, with times that count from the start of the earliest run.
-    pub fn finish(self) -> Profile {
-        let mut profile = self.builder.profile;
-        let start = profile.runs.rows().iter().map(|run| run.started_unix_ns).min().unwrap_or(0);
-        let delays = profile.runs.map(|run| (run.started_unix_ns - start).min(MAX_TOTAL_NS));
-        if delays.rows().iter().any(|&delay| delay > 0) {
-            let thread_delays = profile.threads.map(|thread| delays[profile.processes[thread.process].run]);
-            profile.samples.iter_mut().for_each(|sample| sample.time_ns += thread_delays[sample.thread]);
-            profile.marks.iter_mut().for_each(|mark| mark.time_ns = mark.time_ns.saturating_add(delays[mark.run]));
-            profile.processes = profile.processes.map(|process| Process {
-                started_ns: process.started_ns.saturating_add(delays[process.run]),
-                ..process.clone()
-            });
-        }
-        profile
-    }
-
     fn records(&mut self, ids: &mut Ids, mut records: &[u8]) -> Option<()> {
         while !records.is_empty() {
             let (kind, value, rest) = record::split(records)?;
@@ -125,7 +133,10 @@ impl Reader {
             },
             Kind::Process => {
                 let row: Process = decode(value)?;
-                let row = Process { run: ids.run?, parent: optional(&ids.processes, row.parent)?, ..row };
+                let parent = optional(&ids.processes, row.parent)?;
+                // A child may be gone before its environment is read, or be given another.
+                let rank = row.rank.or_else(|| profile.processes[parent?].rank);
+                let row = Process { run: ids.run?, parent, rank, ..row };
                 ids.processes.push(profile.processes.push(row));
             }
             Kind::Thread => {
@@ -141,7 +152,8 @@ impl Reader {
             Kind::Function => {
                 let row: Function = decode(value)?;
                 let (module, file) = (optional(&ids.modules, row.module)?, optional(&ids.files, row.file)?);
-                ids.functions.push(builder.function(Function { module, file, ..row }));
+                let layer = if state::is_off_cpu(&row) { Layer::OffCpu } else { row.layer };
+                ids.functions.push(builder.function(Function { module, file, layer, ..row }));
             }
             Kind::Frame => {
                 let row: Frame = decode(value)?;
@@ -165,7 +177,7 @@ impl Reader {
             }
             Kind::Mark => {
                 let row: Mark = decode(value)?;
-                profile.marks.push(Mark { run: ids.run?, thread: optional(&ids.threads, row.thread)?, ..row });
+                self.mark(Mark { run: ids.run?, thread: optional(&ids.threads, row.thread)?, ..row });
             }
             Kind::MachineCode => {
                 let mut row: MachineCode = decode(value)?;
@@ -182,36 +194,53 @@ impl Reader {
         Some(())
     }
 
-    fn samples(&mut self, mut batch: Vec<Sample>) -> Option<()> {
+    fn mark(&mut self, mark: Mark) {
+        let profile = &mut self.builder.profile;
+        if mark.kind == MarkKind::Reset {
+            self.reset_ns = self.reset_ns.max(Some(mark.time_ns));
+            self.totals = Totals::default();
+            profile.samples.clear();
+        }
+        // A region in a loop has more marks than samples, and they mean nothing without the samples' times.
+        if self.detail == Detail::Samples || mark.kind.region().is_none() {
+            profile.marks.push(mark);
+        }
+    }
+
+    fn samples(&mut self, batch: Vec<Sample>) -> Option<()> {
         let total_ns = batch.iter().try_fold(self.total_ns, |total, sample| total.checked_add(sample.weight_ns));
         self.total_ns = total_ns.filter(|&total| total <= MAX_TOTAL_NS)?;
-        let samples = &mut self.builder.profile.samples;
-        match self.detail {
-            Detail::Samples => {
-                samples.append(&mut batch);
-                return Some(());
-            }
-            Detail::Stacks => batch.iter_mut().for_each(|sample| sample.address = 0),
-            Detail::Totals => {}
-        }
-        // Finding a row and adding to it each miss the cache. In loops of their own, the misses overlap.
-        let key = |sample: &Sample| (sample.thread, sample.stack, sample.address, sample.activity);
-        let known: Vec<_> = batch.iter().map(|sample| self.totals.get(&key(sample)).copied()).collect();
-        for (sample, row) in batch.into_iter().zip(known) {
-            let row = row.unwrap_or_else(|| *self.totals.entry(key(&sample)).or_insert(samples.len()));
-            match samples.get_mut(row) {
-                Some(total) => {
-                    total.weight_ns += sample.weight_ns;
-                    total.count = total.count.saturating_add(sample.count);
-                }
-                None => samples.push(sample),
-            }
+        if !batch.is_empty() {
+            self.settle(RECENT_SAMPLES);
+            self.recent.1 += batch.len();
+            self.recent.0.push_back(batch);
         }
         Some(())
     }
+
+    /// Moves the oldest batches into the profile, until at most `left` samples are recent.
+    fn settle(&mut self, left: usize) {
+        let ((batches, count), rows) = (&mut self.recent, &mut self.builder.profile.samples);
+        while *count > left
+            && let Some(mut batch) = batches.pop_front()
+        {
+            *count -= batch.len();
+            if let Some(reset_ns) = self.reset_ns {
+                batch = batch.into_iter().filter_map(|sample| sample.within(&(reset_ns..u64::MAX))).collect();
+            }
+            if self.detail == Detail::Stacks {
+                batch.iter_mut().for_each(|sample| sample.address = 0);
+            }
+            match self.detail {
+                Detail::Samples => rows.append(&mut batch),
+                Detail::Totals | Detail::Stacks => self.totals.add(rows, &batch),
+            }
+        }
+    }
 }
 
-fn check_header(header: &[u8]) -> Result<(), ReadError> {
+fn check_header(input: &mut impl Read) -> Result<(), ReadError> {
+    let header = chunk::read_up_to(input, MAGIC.len() + size_of::<u32>())?;
     if header.is_empty() {
         return Err(ReadError::Empty);
     }

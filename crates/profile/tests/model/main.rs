@@ -4,5 +4,7 @@ mod aggregate;
 mod compare;
 mod filter;
 mod fold;
+mod marks;
+mod merge;
 mod profiles;
 mod recording;

@@ -1,4 +1,4 @@
-use coresample_profile::recording::{Detail, MAGIC, ReadError, Reader, VERSION, Writer};
+use coresample_profile::recording::{self, Detail, MAGIC, ReadError, VERSION, Writer};
 use coresample_profile::*;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -9,7 +9,7 @@ use crate::profiles::*;
 const HEADER_BYTES: usize = 12;
 
 /// As the recorder writes it: a chunk for each batch of samples.
-fn recorded(profile: &Profile, batch: usize) -> Vec<u8> {
+pub fn recorded(profile: &Profile, batch: usize) -> Vec<u8> {
     let mut writer = Writer::new(Vec::new()).unwrap();
     let mut growing = Profile { samples: Vec::new(), ..profile.clone() };
     for samples in profile.samples.chunks(batch).chain([&[][..]]) {
@@ -20,9 +20,11 @@ fn recorded(profile: &Profile, batch: usize) -> Vec<u8> {
 }
 
 fn read(files: &[&[u8]], detail: Detail) -> Result<Profile, ReadError> {
-    let mut reader = Reader::new(detail);
-    files.iter().try_for_each(|file| reader.add(*file))?;
-    Ok(reader.finish())
+    let mut merger = Merger::new(detail);
+    for file in files {
+        merger.add(&recording::read(*file, detail)?).unwrap();
+    }
+    Ok(merger.finish())
 }
 
 /// A file of one chunk whose checksum is right, whatever the records are.

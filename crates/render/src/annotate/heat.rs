@@ -3,11 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use profile::{CallTree, Cost, FileId, Frame, FunctionId, Layer, Source, Weight};
+use profile::{CallTree, Cost, FileId, Frame, FunctionId, Layer, Source, Split, Weight};
 use rustc_hash::FxHashMap;
 
 use super::Annotator;
-use crate::terminal::cells::Split;
 
 pub struct FileHeat {
     pub id: FileId,
@@ -20,7 +19,7 @@ pub struct LineHeat {
     pub cost: Cost,
     /// The time for which no frame nearer the leaf has text to show.
     pub innermost: Weight,
-    /// The total time, by the layer in which it was spent.
+    /// The total time, by what it was spent on.
     pub split: Split,
     /// The function with the most time on this line.
     pub function: FunctionId,
@@ -41,10 +40,10 @@ impl Annotator<'_> {
             let (cost, innermost) = (costs[&place], innermost.get(&place).copied().unwrap_or_default());
             lines[file].entry(line).or_insert(LineHeat { cost, innermost, split: Split::default(), function });
         }
-        for layer in Layer::ALL {
-            let spent_there = CallTree::of_samples(profile, |sample| profile.leaf_layer(sample.stack) == layer);
+        for (spent, _) in profile.whole_time().split.shares() {
+            let spent_there = CallTree::of_samples(profile, |sample| profile.spent(sample) == spent);
             for ((file, line), cost) in spent_there.by_frame(line_of) {
-                lines[file].entry(line).and_modify(|heat| heat.split.add(layer, cost.total.ns));
+                lines[file].entry(line).and_modify(|heat| heat.split.add(spent, cost.total.ns));
             }
         }
 

@@ -57,7 +57,7 @@ impl<'a> Annotator<'a> {
                 "There is no machine code to show: a recording keeps only that of hot native functions.".into(),
             );
         }
-        let is_compiled = |layer| !matches!(layer, Layer::Python | Layer::Kernel | Layer::Other);
+        let is_compiled = |layer| !matches!(layer, Layer::Python | Layer::Kernel | Layer::Other | Layer::OffCpu);
         let compiled = self.tree.leaves().filter(|&(stack, _)| is_compiled(self.profile.leaf_layer(stack)));
         let compiled_ns: u64 = compiled.map(|(_, weight)| weight.ns).sum();
         let missing_ns = compiled_ns.saturating_sub(found.iter().map(|hot| hot.weight.ns).sum());

@@ -95,7 +95,7 @@ impl Annotator<'_> {
 
     fn grid(&self, rows: Vec<Row>, style: &Style) -> Grid {
         let whole = self.tree.whole;
-        let layers = |row: &Row| row.heat.map(|heat| heat.split.words(4, 0.01)).unwrap_or_default();
+        let layers = |row: &Row| row.heat.map(|heat| cells::parts(&heat.split, 4, 0.01)).unwrap_or_default();
         let widest = |width: &dyn Fn(&Row) -> usize| rows.iter().map(width).max().unwrap_or(0);
         let needed = MARGIN_WIDTH + widest(&|row| row.text.width()).min(72) + widest(&|row| layers(row).width());
         let has_layer_column = style.width.is_none_or(|width| width >= needed);
@@ -126,7 +126,7 @@ impl Annotator<'_> {
             // On a narrow terminal the layers go below the line, where they are not the line's own.
             let own_layer = self.profile.functions[*function].layer;
             if self.is_hot(cost.total)
-                && split.shares().iter().any(|&(layer, share)| layer != own_layer && share >= 0.01)
+                && split.shares().iter().any(|&(spent, share)| spent.layer() != own_layer && share >= 0.01)
             {
                 grid.row([blank(), blank(), blank(), Text::faint("  ↳ ").then(layers)]);
             }

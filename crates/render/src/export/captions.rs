@@ -44,7 +44,7 @@ pub fn share(ns: u64, total_ns: u64) -> String {
 pub fn process(profile: &Profile, thread: ThreadId) -> String {
     let process = &profile.processes[profile.threads[thread].process];
     let program = process.executable.rsplit('/').next().unwrap_or_default();
-    let rank = process.rank.or(profile.runs[process.run].rank).map(|rank| format!(", rank {rank}"));
+    let rank = profile.rank_of(profile.threads[thread].process).map(|rank| format!(", rank {rank}"));
     format!("{program}, pid {}{}", process.pid, rank.unwrap_or_default())
 }
 

@@ -106,7 +106,7 @@ fn meta(profile: &Profile) -> Value {
         "version": GECKO_VERSION,
         "preprocessedProfileVersion": PROCESSED_VERSION,
         "product": captions::title(profile),
-        "importedFrom": "coresample",
+        "importedFrom": if captions::is_wall_time(profile) { "coresample, wall time" } else { "coresample" },
         "arguments": run.command.join(" "),
         "oscpu": format!("Linux {}", run.machine.kernel),
         "CPUName": run.machine.cpu_model,
@@ -138,6 +138,8 @@ fn color(layer: Layer) -> &'static str {
         Layer::Interpreter => "purple",
         Layer::Kernel => "red",
         Layer::Other => "grey",
+        // The Firefox Profiler draws idle time so.
+        Layer::OffCpu => "transparent",
     }
 }
 

@@ -23,6 +23,7 @@ pub fn of(layer: Layer) -> Color {
         Layer::Interpreter => [0xad, 0xb0, 0xe0],
         Layer::Kernel => [0xf2, 0x84, 0x82],
         Layer::Other => [0xbf, 0xc4, 0xcc],
+        Layer::OffCpu => [0xcf, 0xe3, 0xe6],
     })
 }
 

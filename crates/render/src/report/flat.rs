@@ -1,29 +1,31 @@
-//! One row for each function, line, module, layer, thread or process.
+//! One row for each function, line, module, layer, thread, process or rank.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use profile::{CallTree, Cost, ProcessId, Profile};
+use profile::{CallTree, Cost, ProcessId, Profile, ThreadTime};
 use rustc_hash::FxHashMap;
 
 use super::compiled::{self, Modes};
-use super::rows::{Subject, rows};
+use super::rows::{Subject, groups, hosts, rows};
 use super::{By, Options};
-use crate::figures::{counted, percent};
+use crate::figures::{counted, duration, percent};
 use crate::labels::{self, Labels, Place};
 use crate::source::Sources;
-use crate::terminal::cells::{self, Split};
-use crate::terminal::{Column, Grid, Paint, Style, Text};
+use crate::terminal::{Column, Grid, Paint, Style, Text, cells};
 
 pub fn write(tree: &CallTree, options: &Options, style: &Style, out: &mut dyn Write) -> io::Result<()> {
     let profile = tree.profile;
     let mut rows = rows(tree, options);
     let rest = rows.split_off(options.shown(rows.iter().map(|(_, cost)| cost), tree.whole));
-    let has_total = !matches!(options.by, By::Thread | By::Process);
+    let has_total = !matches!(options.by, By::Thread | By::Process | By::Rank);
     let describer = Describer {
         profile,
         labels: Labels::new(profile),
         sources: Sources::new(profile),
-        splits: if has_total { FxHashMap::default() } else { splits(profile) },
+        groups: groups(profile, options.by),
+        hosts: hosts(profile),
+        has_hosts: profile.runs.rows().windows(2).any(|pair| pair[0].host != pair[1].host),
         modes: if options.by == By::Line { compiled::by_line(tree) } else { FxHashMap::default() },
         by: options.by,
     };
@@ -47,6 +49,7 @@ pub fn write(tree: &CallTree, options: &Options, style: &Style, out: &mut dyn Wr
 fn columns(by: By) -> Vec<Column> {
     let (layer, layers) = (Column::text("Layer").optional(), Column::text("Layers").optional());
     let (pid, host, rank) = (Column::figure("PID"), Column::text("Host"), Column::figure("Rank"));
+    let mpi = Column::figure("Waiting in MPI");
     match by {
         By::Function => vec![layer, Column::text("Function"), Column::path("Where")],
         By::Line => vec![
@@ -57,26 +60,20 @@ fn columns(by: By) -> Vec<Column> {
         ],
         By::Module => vec![Column::text("Module"), Column::path("Folder").optional()],
         By::Layer => vec![Column::text("Layer")],
-        By::Thread => vec![host, rank, pid, Column::figure("TID"), Column::text("Thread"), layers],
-        By::Process => vec![host, rank, pid, Column::text("Command"), layers],
+        By::Thread => vec![host, rank, pid, Column::figure("TID"), Column::text("Thread"), mpi, layers],
+        By::Process => vec![host, rank, pid, Column::text("Command"), mpi, layers],
+        By::Rank => vec![host, rank, mpi, layers],
     }
-}
-
-fn splits(profile: &Profile) -> FxHashMap<Subject, Split> {
-    let mut splits = FxHashMap::<Subject, Split>::default();
-    for sample in &profile.samples {
-        for subject in [Subject::Thread(sample.thread), Subject::Process(profile.threads[sample.thread].process)] {
-            splits.entry(subject).or_default().add(profile.leaf_layer(sample.stack), sample.weight_ns);
-        }
-    }
-    splits
 }
 
 struct Describer<'a> {
     profile: &'a Profile,
     labels: Labels<'a>,
     sources: Sources<'a>,
-    splits: FxHashMap<Subject, Split>,
+    groups: BTreeMap<Subject, ThreadTime>,
+    hosts: FxHashMap<Option<u32>, &'a str>,
+    /// Hosts are given only if there are several.
+    has_hosts: bool,
     modes: FxHashMap<Place, Modes>,
     by: By,
 }
@@ -85,7 +82,9 @@ impl Describer<'_> {
     /// The cells under [`columns`].
     fn cells(&self, subject: Subject) -> Vec<Text> {
         let Self { profile, labels, .. } = self;
-        let layers = || self.splits.get(&subject).map(|split| split.words(3, 0.05)).unwrap_or_default();
+        let time = self.groups.get(&subject);
+        let layers = || time.map(|time| cells::parts(&time.split, 3, 0.05)).unwrap_or_default();
+        let mpi = || time.filter(|time| time.mpi_wait_ns > 0).map(mpi_wait).unwrap_or_default();
         let folder = |path: &str, name: &str| Text::faint(path.strip_suffix(name).unwrap_or(path));
         match subject {
             Subject::Function(id) if self.by == By::Module => vec![cells::name(&profile.functions[id])],
@@ -111,21 +110,33 @@ impl Describer<'_> {
             Subject::Layer(layer) => vec![cells::layer(layer)],
             Subject::Thread(id) => {
                 let thread = &profile.threads[id];
-                let own = [Text::plain(thread.tid.to_string()), Text::plain(labels.thread(id)), layers()];
+                let own = [Text::plain(thread.tid.to_string()), Text::plain(labels.thread(id)), mpi(), layers()];
                 self.whereabouts(thread.process).into_iter().chain(own).collect()
             }
             Subject::Process(id) => {
-                self.whereabouts(id).into_iter().chain([Text::plain(labels.process(id)), layers()]).collect()
+                self.whereabouts(id).into_iter().chain([Text::plain(labels.process(id)), mpi(), layers()]).collect()
+            }
+            Subject::Rank(rank) => {
+                let name = rank.map_or(Text::faint("none"), |rank| Text::plain(rank.to_string()));
+                vec![self.host(self.hosts[&rank]), name, mpi(), layers()]
             }
         }
     }
 
-    /// Host, rank and pid. The host is given only if there are several.
+    /// Host, rank and pid.
     fn whereabouts(&self, id: ProcessId) -> [Text; 3] {
         let process = &self.profile.processes[id];
-        let run = &self.profile.runs[process.run];
-        let is_spread = self.profile.runs.rows().iter().any(|other| other.host != run.host);
-        let rank = process.rank.or(run.rank).map(|rank| rank.to_string()).unwrap_or_default();
-        [Text::plain(if is_spread { &run.host } else { "" }), Text::plain(rank), Text::plain(process.pid.to_string())]
+        let rank = self.profile.rank_of(id).map(|rank| rank.to_string()).unwrap_or_default();
+        [self.host(&self.profile.runs[process.run].host), Text::plain(rank), Text::plain(process.pid.to_string())]
     }
+
+    fn host(&self, name: &str) -> Text {
+        Text::plain(if self.has_hosts { name } else { "" })
+    }
+}
+
+/// With its share of the row's own time.
+fn mpi_wait(time: &ThreadTime) -> Text {
+    let share = percent(time.mpi_wait_ns as f64 / time.weight.ns as f64);
+    Text::plain(duration(time.mpi_wait_ns)).and(format!(" {share:>5}"), Paint::Faint)
 }

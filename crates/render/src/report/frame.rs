@@ -2,9 +2,10 @@
 
 use std::io::{self, Write};
 
-use profile::{CallTree, Clock, Profile};
+use profile::{CallTree, Profile, RunId, Weight};
 use rustc_hash::FxHashSet;
 
+use crate::export::captions;
 use crate::figures::{counted, duration};
 use crate::labels;
 use crate::terminal::{Cut, Paint, Style, Text, write_paragraph};
@@ -14,17 +15,25 @@ use crate::trust::Quality;
 pub fn headline(tree: &CallTree, style: &Style) -> Text {
     let profile = tree.profile;
     let runs = profile.runs.rows();
-    let clock = if runs.iter().any(|run| run.clock == Clock::Wall) { "wall" } else { "CPU" };
-    let mut facts = format!("{} of {clock} time", duration(tree.whole.ns));
+    let mut facts = format!("{} of {}", duration(tree.whole.ns), captions::clock(profile));
     if let [run] = runs
-        && let Some(ending) = &run.ending
+        && let (Some(ending), Some(recorded_ns)) = (&run.ending, profile.recorded_ns(RunId(0)))
     {
-        facts += &format!(" in {}", duration(ending.duration_ns));
+        facts += &format!(" in {}", duration(recorded_ns));
+        if duration(recorded_ns) != duration(ending.duration_ns) {
+            facts += &format!(" recorded out of {}", duration(ending.duration_ns));
+        }
     }
-    let (threads, processes) = sampled_threads_and_processes(profile);
-    for (number, implied, noun) in
-        [(runs.len(), 1, "recording"), (processes, 1, "process"), (threads, processes, "thread")]
-    {
+    let Sampled { threads, processes, ranks } = sampled(profile);
+    if let Some(rank) = ranks.iter().next().filter(|_| ranks.len() == 1) {
+        facts += &format!(", rank {rank}");
+    }
+    for (number, implied, noun) in [
+        (ranks.len(), 1, "rank"),
+        (runs.len(), if ranks.len() == runs.len() { usize::MAX } else { 1 }, "recording"),
+        (processes.len(), ranks.len().max(1), "process"),
+        (threads.len(), processes.len(), "thread"),
+    ] {
         if number > implied {
             facts += &format!(", {}", counted(number as u64, noun));
         }
@@ -36,16 +45,22 @@ pub fn headline(tree: &CallTree, style: &Style) -> Text {
 }
 
 /// A process that calls `exec` stays one process, with one main thread.
-fn sampled_threads_and_processes(profile: &Profile) -> (usize, usize) {
-    let mut sampled = profile.threads.map(|_| false);
-    profile.samples.iter().for_each(|sample| sampled[sample.thread] = true);
-    let (mut threads, mut processes) = (FxHashSet::default(), FxHashSet::default());
-    for (_, thread) in profile.threads.iter().filter(|&(id, _)| sampled[id]) {
+#[derive(Default)]
+struct Sampled {
+    threads: FxHashSet<(RunId, u32)>,
+    processes: FxHashSet<(RunId, u32)>,
+    ranks: FxHashSet<u32>,
+}
+
+fn sampled(profile: &Profile) -> Sampled {
+    let (times, mut sampled) = (profile.thread_times(), Sampled::default());
+    for (_, thread) in profile.threads.iter().filter(|&(id, _)| times[id].weight != Weight::default()) {
         let process = &profile.processes[thread.process];
-        threads.insert((process.run, thread.tid));
-        processes.insert((process.run, process.pid));
+        sampled.threads.insert((process.run, thread.tid));
+        sampled.processes.insert((process.run, process.pid));
+        sampled.ranks.extend(profile.rank_of(thread.process));
     }
-    (threads.len(), processes.len())
+    sampled
 }
 
 pub fn write_note(note: &str, style: &Style, out: &mut dyn Write) -> io::Result<()> {

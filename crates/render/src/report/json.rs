@@ -2,12 +2,12 @@
 
 use std::io::{self, Write};
 
-use profile::{CallTree, Cost, Direction, FunctionId, ProcessId, Profile, Weight};
+use profile::{CallTree, Cost, Direction, FunctionId, ProcessId, Profile, Spread, Weight};
 use serde::Serialize;
 
 use super::compiled::{self, Modes};
-use super::rows::{Subject, rows};
-use super::{By, Options, Shape, callgraph};
+use super::rows::{Subject, groups, hosts, rows};
+use super::{By, Options, Shape, callgraph, imbalance};
 use crate::json::{self, Function, Overview, Time};
 use crate::labels::Place;
 use crate::source::Sources;
@@ -58,6 +58,11 @@ enum About<'a> {
     Process {
         process: Process<'a>,
     },
+    Rank {
+        rank: Option<u32>,
+        host: &'a str,
+        mpi_wait_ns: u64,
+    },
     Branch {
         depth: usize,
         recursive: bool,
@@ -85,6 +90,32 @@ struct Call<'a> {
     total: Time,
 }
 
+#[derive(Serialize)]
+struct Balance<'a> {
+    #[serde(flatten)]
+    overview: Overview<'a>,
+    ranks: u32,
+    all: OverRanks,
+    mpi_wait: OverRanks,
+    rows: Vec<BalanceRow<'a>>,
+}
+
+#[derive(Serialize)]
+struct BalanceRow<'a> {
+    function: Function<'a>,
+    #[serde(rename = "self")]
+    own: OverRanks,
+    total: OverRanks,
+}
+
+#[derive(Serialize)]
+struct OverRanks {
+    min_ns: u64,
+    mean_ns: u64,
+    max_ns: u64,
+    max_rank: Option<u32>,
+}
+
 pub fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -> io::Result<()> {
     let tree = CallTree::new(profile);
     let (kind, by, rows) = match options.shape {
@@ -92,6 +123,7 @@ pub fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -> io::R
         Shape::Tree(way @ Direction::TopDown) => ("tree", By::Function, branches(&tree, way, options)),
         Shape::Tree(way @ Direction::BottomUp) => ("bottom_up", By::Function, branches(&tree, way, options)),
         Shape::CallGraph => ("callgraph", By::Function, calls(&tree, options)),
+        Shape::Imbalance => return write_imbalance(&tree, options, out),
     };
     let by = By::NAMED.iter().find(|&&(_, named)| named == by).map_or("", |&(name, _)| name);
     let time = |weight| Time::of(weight, tree.whole);
@@ -99,10 +131,29 @@ pub fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -> io::R
     json::write(kind, Report { by, overview: Overview::of(&tree), rows: rows.collect() }, out)
 }
 
+fn write_imbalance(tree: &CallTree, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+    let found = tree.profile.imbalance();
+    let over_ranks = |spread: &Spread| OverRanks {
+        min_ns: found.least_ns(spread),
+        mean_ns: found.mean_ns(spread),
+        max_ns: spread.most_ns,
+        max_rank: (spread.most_ns > 0).then_some(spread.slowest),
+    };
+    let rows = imbalance::rows(&found, options).0.into_iter().map(|(id, [own, total])| BalanceRow {
+        function: Function::of(tree.profile, id),
+        own: over_ranks(&own),
+        total: over_ranks(&total),
+    });
+    let (all, mpi_wait) = (over_ranks(&found.whole), over_ranks(&found.mpi_wait));
+    let overview = Overview::of(tree);
+    json::write("imbalance", Balance { overview, ranks: found.ranks, all, mpi_wait, rows: rows.collect() }, out)
+}
+
 fn table<'a>(tree: &CallTree<'a>, options: &Options) -> Vec<(About<'a>, Cost)> {
     let profile = tree.profile;
     let sources = Sources::new(profile);
     let modes = compiled::by_line(tree);
+    let (groups, hosts) = (groups(profile, options.by), hosts(profile));
     let about = |subject| match subject {
         Subject::Function(id) if options.by == By::Module => {
             About::Module { name: &profile.functions[id].name, path: None }
@@ -128,6 +179,7 @@ fn table<'a>(tree: &CallTree<'a>, options: &Options) -> Vec<(About<'a>, Cost)> {
             About::Thread { tid: thread.tid, name: &thread.name, process: process(profile, thread.process) }
         }
         Subject::Process(id) => About::Process { process: process(profile, id) },
+        Subject::Rank(rank) => About::Rank { rank, host: hosts[&rank], mpi_wait_ns: groups[&subject].mpi_wait_ns },
     };
     let rows = rows(tree, options);
     let shown = options.shown(rows.iter().map(|(_, cost)| cost), tree.whole);
@@ -135,9 +187,9 @@ fn table<'a>(tree: &CallTree<'a>, options: &Options) -> Vec<(About<'a>, Cost)> {
 }
 
 fn process(profile: &Profile, id: ProcessId) -> Process<'_> {
-    let profile::Process { run, pid, executable, command, rank, .. } = &profile.processes[id];
+    let profile::Process { run, pid, executable, command, .. } = &profile.processes[id];
     let run = &profile.runs[*run];
-    Process { pid: *pid, executable, command, host: &run.host, rank: rank.or(run.rank) }
+    Process { pid: *pid, executable, command, host: &run.host, rank: profile.rank_of(id) }
 }
 
 fn branches<'a>(tree: &CallTree<'a>, direction: Direction, options: &Options) -> Vec<(About<'a>, Cost)> {

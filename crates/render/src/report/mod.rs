@@ -4,14 +4,17 @@ mod callgraph;
 mod compiled;
 mod flat;
 pub(crate) mod frame;
+pub(crate) mod imbalance;
 pub mod json;
 mod rows;
 mod tree;
+pub(crate) mod waits;
 
 use std::io::{self, Write};
 
 use profile::{Branch, CallTree, Cost, Direction, Profile, Weight};
 
+use crate::labels::Labels;
 use crate::terminal::Style;
 use crate::trust;
 
@@ -24,6 +27,7 @@ pub enum By {
     Layer,
     Thread,
     Process,
+    Rank,
 }
 
 impl By {
@@ -34,6 +38,7 @@ impl By {
         ("layer", Self::Layer),
         ("thread", Self::Thread),
         ("process", Self::Process),
+        ("rank", Self::Rank),
     ];
 }
 
@@ -43,6 +48,8 @@ pub enum Shape {
     Flat,
     Tree(Direction),
     CallGraph,
+    /// Each function over the ranks.
+    Imbalance,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -98,12 +105,15 @@ pub fn write(profile: &Profile, options: &Options, style: &Style, out: &mut dyn 
     let tree = CallTree::new(profile);
     frame::headline(&tree, style).write(style, out)?;
     if tree.whole.ns > 0 {
+        waits::write(&profile.whole_time(), style, out)?;
         writeln!(out)?;
         match options.shape {
             Shape::Flat => flat::write(&tree, options, style, out),
             Shape::Tree(direction) => tree::write(&tree, direction, options, style, out),
             Shape::CallGraph => callgraph::write(&tree, options, style, out),
+            Shape::Imbalance => imbalance::write(profile, options, style, out),
         }?;
+        waits::write_gil_holders(&tree, &Labels::new(profile), style, out)?;
         writeln!(out)?;
     }
     frame::write_notes(&tree, &trust::notes_of(&tree), style, out)

@@ -20,6 +20,8 @@ pub enum Subject {
     Layer(Layer),
     Thread(ThreadId),
     Process(ProcessId),
+    /// None for the launcher and all else outside the ranks.
+    Rank(Option<u32>),
 }
 
 /// Every row, in the order asked for. Their self times add up to the whole.
@@ -30,8 +32,10 @@ pub fn rows(tree: &CallTree, options: &Options) -> Vec<(Subject, Cost)> {
         By::Line => lines(tree),
         By::Module => tree.by_frame(|frame| Some(module(profile, frame))),
         By::Layer => tree.by_frame(|frame| Some(Subject::Layer(profile.functions[frame.function].layer))),
-        By::Thread => by_thread(profile, Subject::Thread),
-        By::Process => by_thread(profile, |thread| Subject::Process(profile.threads[thread].process)),
+        By::Thread | By::Process | By::Rank => {
+            let cost = |time: ThreadTime| Cost { own: time.weight, total: time.weight };
+            groups(profile, options.by).into_iter().map(|(subject, time)| (subject, cost(time))).collect()
+        }
     };
     rows.sort_by_key(|(_, cost)| Reverse(options.sort.key(cost)));
     rows
@@ -56,12 +60,24 @@ fn module(profile: &Profile, frame: &Frame) -> Subject {
     }
 }
 
-fn by_thread(profile: &Profile, subject: impl Fn(ThreadId) -> Subject) -> Vec<(Subject, Cost)> {
-    let mut threads = profile.threads.map(|_| Weight::default());
-    profile.samples.iter().for_each(|sample| threads[sample.thread] += Weight::of(sample));
-    let mut weights = BTreeMap::<Subject, Weight>::new();
-    for (thread, &weight) in threads.iter().filter(|&(_, &weight)| weight != Weight::default()) {
-        *weights.entry(subject(thread)).or_default() += weight;
+/// The time of each thread, process or rank that has any. Other kinds of row have none.
+pub fn groups(profile: &Profile, by: By) -> BTreeMap<Subject, ThreadTime> {
+    let mut groups = BTreeMap::<Subject, ThreadTime>::new();
+    for (thread, time) in profile.thread_times().iter().filter(|(_, time)| time.weight != Weight::default()) {
+        let process = profile.threads[thread].process;
+        let subject = match by {
+            By::Thread => Subject::Thread(thread),
+            By::Process => Subject::Process(process),
+            By::Rank => Subject::Rank(profile.rank_of(process)),
+            By::Function | By::Line | By::Module | By::Layer => break,
+        };
+        *groups.entry(subject).or_default() += time;
     }
-    weights.into_iter().map(|(subject, weight)| (subject, Cost { own: weight, total: weight })).collect()
+    groups
+}
+
+/// The host of each rank's first process.
+pub fn hosts(profile: &Profile) -> FxHashMap<Option<u32>, &str> {
+    let processes = profile.processes.iter().rev();
+    processes.map(|(id, process)| (profile.rank_of(id), profile.runs[process.run].host.as_str())).collect()
 }

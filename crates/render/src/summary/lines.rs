@@ -2,14 +2,13 @@
 
 use std::io::{self, Write};
 
-use profile::{CallTree, Frame, FrameFlags, FrameId, Layer, Profile, Source, Weight};
+use profile::{CallTree, Frame, FrameFlags, FrameId, Layer, Profile, Source, Spent, Split, Weight};
 use rustc_hash::FxHashMap;
 
 use super::{LEAST_SHARE, hottest};
 use crate::labels::{Labels, Place};
 use crate::source::Sources;
-use crate::terminal::cells::{self, Split};
-use crate::terminal::{Column, Grid, Paint, Style, Text};
+use crate::terminal::{Column, Grid, Paint, Style, Text, cells};
 
 /// The rows of both lists together. One list may use what the other leaves.
 const ROWS: usize = 10;
@@ -18,15 +17,15 @@ const ROWS: usize = 10;
 struct Spot {
     weight: Weight,
     split: Split,
-    /// Several functions can share a line. This is the frame of the heaviest stack.
-    heaviest: Option<(u64, FrameId)>,
+    /// Several functions can share a line.
+    frames: FxHashMap<FrameId, u64>,
 }
 
 impl Spot {
-    fn add(&mut self, frame: FrameId, layer: Layer, weight: Weight) {
+    fn add(&mut self, frame: FrameId, spent: Spent, weight: Weight) {
         self.weight += weight;
-        self.split.add(layer, weight.ns);
-        self.heaviest = self.heaviest.max(Some((weight.ns, frame)));
+        self.split.add(spent, weight.ns);
+        *self.frames.entry(frame).or_default() += weight.ns;
     }
 }
 
@@ -57,10 +56,10 @@ pub fn write(tree: &CallTree, labels: &Labels, style: &Style, out: &mut dyn Writ
         grid.across(Text::default());
         grid.across(Text::strong(title).and(remark, Paint::Faint));
         for (place, spot) in spots {
-            let Some((_, frame)) = spot.heaviest else { continue };
+            let Some((_, frame)) = spot.frames.iter().map(|(&frame, &ns)| (ns, frame)).max() else { continue };
             let [name, text] = cells::name_and_text(profile.function_of(frame), sources.text(place));
             let share = Text::default().spaces(1).then(cells::share(spot.weight, tree.whole));
-            grid.row([share, Text::plain(labels.place(place)), name, text, spot.split.words(2, 0.1)]);
+            grid.row([share, Text::plain(labels.place(place)), name, text, cells::parts(&spot.split, 2, 0.1)]);
         }
     }
     grid.write(style, out)
@@ -81,16 +80,18 @@ fn spots(tree: &CallTree) -> [FxHashMap<Place, Spot>; 2] {
     });
     let leaf_places = profile.frames.map(|frame| leaf_place(profile, frame));
     let [mut python, mut below] = [(); 2].map(|()| FxHashMap::<Place, Spot>::default());
-    for (stack, weight) in tree.leaves() {
-        let layer = profile.leaf_layer(stack);
+    for sample in &profile.samples {
+        let (stack, weight, spent) = (sample.stack, Weight::of(sample), profile.spent(sample));
         let caller = users_python[stack].or(any_python[stack]);
         if let Some(frame) = caller {
-            python.entry(Place::of(&profile.frames[frame])).or_default().add(frame, layer, weight);
+            python.entry(Place::of(&profile.frames[frame])).or_default().add(frame, spent, weight);
         }
         let compiled = users_line[stack].filter(|&frame| !is_python(&profile.frames[frame]));
         let leaf = compiled.or(working[stack]).unwrap_or(profile.stacks[stack].frame);
-        if Some(leaf) != caller {
-            below.entry(leaf_places[leaf]).or_default().add(leaf, layer, weight);
+        // The C library's way to wait says no more than the state beside the Python line.
+        let is_telling = spent.layer() != Layer::OffCpu || caller.is_none() || compiled.is_some();
+        if Some(leaf) != caller && is_telling {
+            below.entry(leaf_places[leaf]).or_default().add(leaf, spent, weight);
         }
     }
     [python, below]

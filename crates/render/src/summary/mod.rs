@@ -5,13 +5,13 @@ mod paths;
 
 use std::io::{self, Write};
 
-use profile::{CallTree, Layer, Profile, Weight};
+use profile::{CallTree, Profile, Weight};
 
 use crate::labels::Labels;
 use crate::report::frame::{headline, write_notes};
-use crate::terminal::cells::{self, Split};
-use crate::terminal::{Paint, Style, Text};
-use crate::{figures, trust};
+use crate::report::{imbalance, waits};
+use crate::terminal::{Style, cells};
+use crate::trust;
 
 /// Less than this share of the time is not hot.
 const LEAST_SHARE: f64 = 0.01;
@@ -25,32 +25,18 @@ pub fn write(profile: &Profile, style: &Style, out: &mut dyn Write) -> io::Resul
     headline(&tree, &fitted).write(&fitted, out)?;
     if tree.whole.samples > 0 {
         let labels = Labels::new(profile);
-        write_layers(&tree, &fitted, out)?;
+        let time = profile.whole_time();
+        if style.colour {
+            cells::bar(&time.split, fitted.width.unwrap_or(WIDTH).min(WIDTH)).write(&fitted, out)?;
+        }
+        waits::write_split(&time, &fitted, out)?;
         lines::write(&tree, &labels, &fitted, out)?;
         paths::write(&tree, &labels, &fitted, out)?;
+        waits::write_gil_holders(&tree, &labels, &fitted, out)?;
+        imbalance::write_brief(profile, &fitted, out)?;
         writeln!(out)?;
     }
     write_notes(&tree, &trust::warnings(&tree), style, out)
-}
-
-fn write_layers(tree: &CallTree, style: &Style, out: &mut dyn Write) -> io::Result<()> {
-    let mut split = Split::default();
-    tree.leaves().for_each(|(stack, weight)| split.add(tree.profile.leaf_layer(stack), weight.ns));
-    let width = style.width.unwrap_or(WIDTH);
-    if style.colour {
-        split.bar(width.min(WIDTH)).write(style, out)?;
-    }
-    let entry = |(layer, share): (Layer, f64)| {
-        cells::layer(layer).and(format!(" {}", figures::percent(share)), Paint::Plain).spaces(3)
-    };
-    let mut line = Text::default();
-    for entry in split.shares().into_iter().map(entry) {
-        if line.width() + entry.width() > width + 3 {
-            std::mem::take(&mut line).write(style, out)?;
-        }
-        line = line.then(entry);
-    }
-    line.write(style, out)
 }
 
 /// The `most` heaviest rows that are hot; the heaviest of all even if it is not.

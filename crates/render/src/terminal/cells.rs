@@ -1,8 +1,6 @@
 //! The cells that all tables share.
 
-use std::cmp::Reverse;
-
-use profile::{Function, Layer, Weight};
+use profile::{Function, Layer, Spent, Split, Weight};
 
 use super::{Paint, Text};
 use crate::{figures, labels};
@@ -36,41 +34,27 @@ pub fn layer(layer: Layer) -> Text {
     Text::new(layer.name(), Paint::Layer(layer))
 }
 
-/// Time by the layer in which it was spent.
-#[derive(Clone, Copy, Default)]
-pub struct Split([u64; Layer::ALL.len()]);
+pub fn spent(spent: Spent) -> Text {
+    Text::new(spent.name(), Paint::Layer(spent.layer()))
+}
 
-impl Split {
-    pub fn add(&mut self, layer: Layer, ns: u64) {
-        self.0[layer as usize] += ns;
-    }
+/// The `most` largest parts that have at least `least_share`: `native 80%, sleep 15%`, or just `native`.
+pub fn parts(split: &Split, most: usize, least_share: f64) -> Text {
+    let shares = split.shares().into_iter().take(most).filter(|&(_, share)| share >= least_share);
+    let word = |(which, share): (Spent, f64)| match share {
+        0.995.. => spent(which),
+        _ => spent(which).and(format!(" {:.0}%", share * 100.0), Paint::Faint),
+    };
+    Text::join(shares.map(word), ", ")
+}
 
-    /// The layers that have time, with their shares, largest first.
-    pub fn shares(&self) -> Vec<(Layer, f64)> {
-        let whole_ns: u64 = self.0.iter().sum();
-        let mut layers: Vec<_> = Layer::ALL.into_iter().zip(self.0).filter(|&(_, ns)| ns > 0).collect();
-        layers.sort_by_key(|&(_, ns)| Reverse(ns));
-        layers.into_iter().map(|(layer, ns)| (layer, ns as f64 / whole_ns as f64)).collect()
+/// A stacked bar, which needs colour to be read.
+pub fn bar(split: &Split, width: usize) -> Text {
+    let (mut bar, mut reached) = (Text::default(), 0.0);
+    for (spent, share) in split.shares() {
+        reached += share;
+        let length = ((reached * width as f64).round() as usize).saturating_sub(bar.width());
+        bar = bar.and("━".repeat(length), Paint::Layer(spent.layer()));
     }
-
-    /// The `most` largest layers that have at least `least_share`: `native 80%, kernel 15%`, or just `native`.
-    pub fn words(&self, most: usize, least_share: f64) -> Text {
-        let shares = self.shares().into_iter().take(most).filter(|&(_, share)| share >= least_share);
-        let word = |(which, share): (Layer, f64)| match share {
-            0.995.. => layer(which),
-            _ => layer(which).and(format!(" {:.0}%", share * 100.0), Paint::Faint),
-        };
-        Text::join(shares.map(word), ", ")
-    }
-
-    /// A stacked bar, which needs colour to be read.
-    pub fn bar(&self, width: usize) -> Text {
-        let (mut bar, mut reached) = (Text::default(), 0.0);
-        for (layer, share) in self.shares() {
-            reached += share;
-            let length = ((reached * width as f64).round() as usize).saturating_sub(bar.width());
-            bar = bar.and("━".repeat(length), Paint::Layer(layer));
-        }
-        bar
-    }
+    bar
 }

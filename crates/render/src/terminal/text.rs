@@ -41,6 +41,7 @@ impl Paint {
             Self::Layer(Layer::Interpreter) => "38;5;103",
             Self::Layer(Layer::Kernel) => "38;5;167",
             Self::Layer(Layer::Other) => "38;5;244",
+            Self::Layer(Layer::OffCpu) => "38;5;109",
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Notes on the length of a run and on the machine that it had.
 
-use profile::{Activity, CallTree, Ending, Engine, Function, Run, Weight, state};
+use profile::{Activity, CallTree, Clock, Ending, Engine, Function, Run, Weight, state};
 
 use crate::figures::{count, counted, percent};
 
@@ -37,7 +37,7 @@ pub fn too_few_samples(tree: &CallTree) -> Option<String> {
     let points = half.margin_in(tree.whole) * 100.0;
 
     // Asking for more helps only where the rate that was asked for is reached.
-    let faster = if run.is_some_and(|run| run.engine == Engine::Perf && period_s * f64::from(run.rate) < 1.5) {
+    let faster = if run.is_some_and(|run| run.engine != Engine::Timer && period_s * f64::from(run.rate) < 1.5) {
         ", or raise --rate"
     } else {
         ""
@@ -83,6 +83,24 @@ pub fn truncation(tree: &CallTree) -> Option<String> {
             percent(share)
         )
     })
+}
+
+/// What suggests that recordings were merged by mistake.
+pub fn mismatches(runs: &[Run]) -> impl Iterator<Item = String> {
+    let has = |clock| runs.iter().any(|run| run.clock == clock);
+    let clocks = (has(Clock::Cpu) && has(Clock::Wall)).then(|| {
+        "Some of the recordings have wall time and some only CPU time. --clock cpu shows what they all have.".into()
+    });
+    let ranked = || runs.iter().filter(|run| run.rank.is_some());
+    let latest = ranked().max_by_key(|run| run.started_unix_ns);
+    let stale = latest.map_or(0, |latest| ranked().filter(|run| !run.overlaps(latest)).count());
+    let stale = (stale > 0).then(|| {
+        format!(
+            "{} ended before the last rank started, and may be left from an earlier job.",
+            counted(stale as u64, "rank")
+        )
+    });
+    clocks.into_iter().chain(stale)
 }
 
 pub fn distortions(runs: &[Run]) -> Vec<String> {

@@ -25,6 +25,7 @@ pub fn notes_of(tree: &CallTree) -> Vec<String> {
 pub(crate) fn warnings(tree: &CallTree) -> Vec<String> {
     let mut notes = doubts_on_times(tree);
     notes.extend(conditions::truncation(tree));
+    notes.extend(modules::lines_that_need_the_agent(tree));
     notes.extend(modules::shortcomings(tree));
     notes
 }
@@ -38,6 +39,7 @@ pub(crate) fn doubts_on_times(tree: &CallTree) -> Vec<String> {
     recorded
         .filter(|note| !modules::concerns_cold_library(tree, note))
         .cloned()
+        .chain(conditions::mismatches(runs))
         .chain(conditions::too_few_samples(tree))
         .chain(conditions::lost_time(tree))
         .chain(conditions::spinning(tree))

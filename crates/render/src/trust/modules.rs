@@ -31,14 +31,35 @@ enum Provider<'a> {
     User,
 }
 
+/// Compilers give lines only to an agent that was there before they compiled.
+pub fn lines_that_need_the_agent(tree: &CallTree) -> Vec<String> {
+    let profile = tree.profile;
+    if profile.runs.rows().iter().all(|run| run.engine != Engine::Ptrace) {
+        return Vec::new();
+    }
+    let notes = [(Layer::Numba, "Numba functions"), (Layer::PyPyJit, "code that PyPy compiled")].map(|(layer, code)| {
+        let innermost = profile.innermost(|frame| profile.functions[frame.function].layer == layer);
+        let unplaced = tree.leaves().filter(|&(stack, _)| innermost[stack].is_some_and(|id| profile.frames[id].line == 0));
+        let share = unplaced.map(|(_, weight)| weight).sum::<Weight>().share_of(tree.whole);
+        (share >= BROKEN_SHARE).then(|| {
+            format!(
+                "{} of the time is in {code}, whose lines only `coresample run` can give, with the perf or timer engine.",
+                percent(share)
+            )
+        })
+    });
+    notes.into_iter().flatten().collect()
+}
+
 pub fn shortcomings(tree: &CallTree) -> Vec<String> {
     let profile = tree.profile;
     let mut concerned = BTreeMap::<(ModuleId, Lack), Weight>::new();
     let code = profile.innermost(|frame| !profile.functions[frame.function].is_state());
     let stranded = stranded_frames(profile);
     for (stack, weight) in tree.leaves() {
-        // No line of a pool's waiting loop would help anyone.
-        let is_working = profile.function_of(profile.stacks[stack].frame).name != state::SPIN_WAIT;
+        // No line of a pool's waiting loop, or of the C library's waits, would help anyone.
+        let is_working = profile.function_of(profile.stacks[stack].frame).name != state::SPIN_WAIT
+            && profile.leaf_layer(stack) != Layer::OffCpu;
         let leaf = code[stack]
             .filter(|_| is_working)
             .into_iter()

@@ -8,3 +8,4 @@ mod sketch;
 mod source;
 mod summary;
 mod trust;
+mod waits;

@@ -137,9 +137,11 @@ fn the_json_keeps_its_contract() {
     });
     let expected = json!({
         "version": 1, "kind": "table", "by": "line", "total_ns": 2000 * MS, "samples": 2000, "notes": [],
+        "clock": "cpu", "off_cpu_ns": 0, "waits_ns": {}, "mpi_wait_ns": 0,
         "runs": [{
             "command": ["/usr/bin/python3", "app.py"], "directory": "/job", "host": "", "rank": null, "engine": "perf",
             "clock": "cpu", "rate": 1000, "duration_ns": 2100 * MS, "exit_code": 0, "exit_signal": null,
+            "recorded_ns": 2100 * MS,
         }],
         "quality": {"achieved_rate": 1000.0, "unwound": 1.0, "named": 1.0, "with_lines": 0.65, "lost": 0.0},
         "rows": [{

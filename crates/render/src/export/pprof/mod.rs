@@ -107,7 +107,8 @@ impl<'a> Tables<'a> {
             ("process", captions::process(profile, thread)),
             ("layer", profile.leaf_layer(stack).name().to_owned()),
         ];
-        labels.iter().map(|(key, text)| message::Label { key: self.text(key), text: self.text(text) }).collect()
+        let known = labels.iter().filter(|(key, _)| profile.pooled.is_none() || *key == "layer");
+        known.map(|(key, text)| message::Label { key: self.text(key), text: self.text(text) }).collect()
     }
 
     /// Every mapping claims to be complete, or pprof would look for the binary and name the frames again.

@@ -1,0 +1,140 @@
+//! Joining profiles one by one, in memory that grows with the number of distinct stacks and not of profiles.
+
+use rustc_hash::FxHashSet;
+
+use crate::recording::{Detail, MAX_TOTAL_NS};
+use crate::totals::Totals;
+use crate::*;
+
+/// With more rows than this, threads no longer have their own.
+const MAX_ROWS: usize = 100_000;
+
+/// What is still known of threads and ranks when their samples have been pooled.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pooled {
+    pub(crate) threads: Table<ThreadId, ThreadTime>,
+    pub(crate) imbalance: Imbalance,
+}
+
+/// Each message completes a sentence that starts with a file's name.
+#[derive(Debug, thiserror::Error)]
+#[error("brings the total to more than a century; merge fewer recordings, or choose threads with a filter")]
+pub struct TooMuch;
+
+/// Filter each profile before it is added: afterwards, its threads may no longer be told apart.
+pub struct Merger {
+    builder: Builder,
+    detail: Detail,
+    max_rows: usize,
+    total_ns: u64,
+    code_places: FxHashSet<(ModuleId, u64)>,
+    /// Kept from the first profile on, since it cannot be made later.
+    pooled: Pooled,
+    /// The index of the rows, once they are pooled.
+    pool: Option<Totals>,
+}
+
+struct Ids {
+    threads: Table<ThreadId, ThreadId>,
+    functions: Table<FunctionId, FunctionId>,
+    stacks: Table<StackId, StackId>,
+}
+
+impl Merger {
+    pub fn new(detail: Detail) -> Self {
+        Self::pooling_above(detail, MAX_ROWS)
+    }
+
+    pub fn pooling_above(detail: Detail, max_rows: usize) -> Self {
+        let (builder, total_ns, code_places, pooled, pool) = Default::default();
+        Self { builder, detail, max_rows, total_ns, code_places, pooled, pool }
+    }
+
+    /// `part` is the profile of one recording.
+    pub fn add(&mut self, part: &Profile) -> Result<(), TooMuch> {
+        self.total_ns = Some(self.total_ns + part.total_ns()).filter(|&ns| ns <= MAX_TOTAL_NS).ok_or(TooMuch)?;
+        let ids = self.add_tables(part);
+        let translate = |sample: &Sample| Sample {
+            thread: ids.threads[sample.thread],
+            stack: ids.stacks[sample.stack],
+            address: if self.detail == Detail::Stacks { 0 } else { sample.address },
+            ..*sample
+        };
+        let rows = &mut self.builder.profile.samples;
+        let mut batch: Vec<_> = part.samples.iter().map(translate).collect();
+        if self.detail == Detail::Samples {
+            rows.append(&mut batch);
+            return Ok(());
+        }
+
+        part.thread_times().rows().iter().for_each(|&time| _ = self.pooled.threads.push(time));
+        self.pooled.imbalance.join(&part.imbalance(), &ids.functions);
+        if self.pool.is_none() {
+            Totals::default().add(rows, &batch);
+            if rows.len() <= self.max_rows {
+                return Ok(());
+            }
+            batch = std::mem::take(rows);
+        }
+        batch.iter_mut().for_each(|sample| sample.thread = ThreadId(0));
+        self.pool.get_or_insert_default().add(rows, &batch);
+        Ok(())
+    }
+
+    /// The merged profile, with times that count from the start of the earliest run.
+    pub fn finish(self) -> Profile {
+        let mut profile = Profile { pooled: self.pool.and(Some(self.pooled)), ..self.builder.profile };
+        let start = profile.runs.rows().iter().map(|run| run.started_unix_ns).min().unwrap_or(0);
+        let delays = profile.runs.map(|run| (run.started_unix_ns - start).min(MAX_TOTAL_NS));
+        let thread_delays = profile.threads.map(|thread| delays[profile.processes[thread.process].run]);
+        profile.samples.iter_mut().for_each(|sample| sample.time_ns += thread_delays[sample.thread]);
+        profile.marks.iter_mut().for_each(|mark| mark.time_ns = mark.time_ns.saturating_add(delays[mark.run]));
+        profile.processes = profile.processes.map(|process| Process {
+            started_ns: process.started_ns.saturating_add(delays[process.run]),
+            ..process.clone()
+        });
+        profile
+    }
+
+    fn add_tables(&mut self, part: &Profile) -> Ids {
+        let builder = &mut self.builder;
+        let profile = &mut builder.profile;
+        let runs = part.runs.map(|run| profile.runs.push(run.clone()));
+        let first_process = profile.processes.len() as u32;
+        let processes = part.processes.map(|row| {
+            let parent = row.parent.map(|parent| ProcessId(first_process + parent.0));
+            profile.processes.push(Process { run: runs[row.run], parent, ..row.clone() })
+        });
+        let threads =
+            part.threads.map(|row| profile.threads.push(Thread { process: processes[row.process], ..row.clone() }));
+        let marks = part.marks.iter().filter(|mark| self.detail == Detail::Samples || mark.kind.region().is_none());
+        profile.marks.extend(marks.map(|row| Mark {
+            run: runs[row.run],
+            thread: row.thread.map(|id| threads[id]),
+            ..row.clone()
+        }));
+
+        let modules = part.modules.map(|row| builder.module(row.clone()));
+        let files = part.files.map(|row| builder.file(row.clone()));
+        let file = |file: Option<FileId>| file.map(|id| files[id]);
+        let functions = part.functions.map(|row| {
+            builder.function(Function { module: row.module.map(|id| modules[id]), file: file(row.file), ..row.clone() })
+        });
+        let frames = part
+            .frames
+            .map(|row| builder.frame(Frame { function: functions[row.function], file: file(row.file), ..*row }));
+        let mut stacks: Table<StackId, StackId> = Table::default();
+        for row in part.stacks.rows() {
+            stacks.push(builder.stack(row.parent.map(|parent| stacks[parent]), frames[row.frame]));
+        }
+        for row in part.machine_code.iter().filter(|_| self.detail != Detail::Stacks) {
+            let (function, module) = (functions[row.function], modules[row.module]);
+            if self.code_places.insert((module, row.address)) {
+                let lines = row.lines.iter().map(|line| CodeLine { file: file(line.file), ..*line }).collect();
+                let (address, bytes) = (row.address, row.bytes.clone());
+                builder.profile.machine_code.push(MachineCode { function, module, address, bytes, lines });
+            }
+        }
+        Ids { threads, functions, stacks }
+    }
+}
