@@ -19,7 +19,7 @@ import time
 from pathlib import Path
 
 from rows import cost, scale, truth
-from rows.running import SOURCES, Bench, Failed
+from rows.running import SOURCES, Bench
 from rows.tools import version
 
 ROWS = {
@@ -72,7 +72,7 @@ def main() -> int:
             try:
                 for block in ROWS[name](bench):
                     print(f"\n{block}", flush=True)
-            except (Failed, subprocess.CalledProcessError) as error:
+            except (RuntimeError, OSError, subprocess.CalledProcessError) as error:
                 print(f"\nThe row `{name}` failed: {error}", flush=True)
                 status = 1
             print(f"[{name} took {time.monotonic() - start:.0f} s]", file=sys.stderr)

@@ -33,11 +33,17 @@ class Pairs:
     """One tool's runs, each with the run alone of the same round."""
 
     runs: list[tuple[Run, Run]] = field(default_factory=list)
-    rates: list[float] = field(default_factory=list)
+    # Of the first few runs.
+    samples: list[int] = field(default_factory=list)
     failure: str = ABSENT
 
     def cell(self, figure: Callable[[Run, Run], float], form: str, unit: str = "") -> str:
         return spread((figure(*pair) for pair in self.runs), form, unit) if self.runs else self.failure
+
+    def rate(self) -> float:
+        """The interpreter's shutdown is sampled too, but comes after the workload has read its clocks."""
+        cpu = (run.user + run.system + alone.exited - alone.end for run, alone in self.runs)
+        return median(samples / seconds for samples, seconds in zip(self.samples, cpu))
 
 
 def interleave(
@@ -51,8 +57,8 @@ def interleave(
 
     def measure(tool: Tool, its_python: str) -> Run:
         run = bench.run(tool, workload, its_python, limit=bench.size(10, 120) if tool in peers else 600)
-        if tool.count and len(results[tool].rates) < 3:
-            results[tool].rates.append(tool.count(bench.out) / (run.user + run.system))
+        if tool.count and len(results[tool].samples) < 3:
+            results[tool].samples.append(tool.count(bench.out))
         return run
 
     for number in range(rounds):
@@ -84,7 +90,13 @@ def pause(bench: Bench) -> Iterator[str]:
     for number in range(bench.size(4, 15)):
         alone = measure(BARE, bench.python)
         for tool, python in (ours | (peers if number < bench.size(1, 5) else {})).items():
-            run = measure(tool, python)
+            try:
+                run = measure(tool, python)
+            except RuntimeError as failure:
+                if tool in ours:
+                    raise
+                print(failure, file=sys.stderr)
+                continue
             results[tool].append((run, alone))
             rates[tool] += [tool.count(bench.out) / run.target_cpu] if tool.count else []
 
@@ -116,7 +128,7 @@ def slowdown(bench: Bench) -> Iterator[str]:
         return table(["", *(tool.name for tool in columns)], rows)
 
     def with_rate(pairs: Pairs) -> str:
-        rate = f" at {median(pairs.rates):,.0f} Hz" if pairs.rates else ""
+        rate = f" at {pairs.rate():,.0f} Hz" if pairs.samples else ""
         return pairs.cell(lambda run, alone: run.seconds / alone.seconds, ".3f") + rate
 
     def whole(run: Run, alone: Run) -> float:

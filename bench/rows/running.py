@@ -19,7 +19,7 @@ SOURCES = Path(__file__).resolve().parents[1]
 WATCH_EVERY = 0.05
 
 
-class Failed(Exception):
+class Failed(RuntimeError):
     """Its first argument fits in a table's cell."""
 
     def __str__(self) -> str:
