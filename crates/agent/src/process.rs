@@ -23,7 +23,7 @@ static PROCESS: Global = Global(UnsafeCell::new(None));
 
 struct Global(UnsafeCell<Option<Process>>);
 
-// SAFETY: it is written only before `STATE` says that it is there, and in the single thread of a forked child.
+// SAFETY: it is written only while `STATE` says that it is not there, and in the single thread of a forked child.
 unsafe impl Sync for Global {}
 
 pub struct Process {
@@ -80,20 +80,7 @@ pub fn channel() -> Option<&'static Channel> {
 fn start() -> Option<()> {
     // SAFETY: `getenv` returns null or a C string, which is copied at once.
     let session = unsafe { libc::getenv(session::VARIABLE.as_ptr()).as_ref().map(|value| CStr::from_ptr(value)) }?;
-    let session = Text::of(session.to_bytes())?;
-    let file = open_session(session.get())?;
-    // SAFETY: the recorder made the file this large, `Shared` holds only atomics, and the mapping is never removed.
-    let shared: &Shared = unsafe { file.map_shared(0, session::SHARED_BYTES as usize)?.cast().as_ref() };
-    if shared.header.closed.load(Acquire) != 0 {
-        return None;
-    }
-    let channel = Channel::claim(shared, &file);
-    drop(file);
-
-    let process = Process { shared, channel, pid: sys::pid(), session, agent: own_path()?, command: command() };
-    // SAFETY: see `Global`. Only one call ever gets here.
-    let process = unsafe { (*PROCESS.0.get()).insert(process) };
-    process.announce();
+    join(session.to_bytes())?;
     signals::install();
     thread::prepare();
     // SAFETY: the handler is a plain function that lives as long as the process.
@@ -103,9 +90,60 @@ fn start() -> Option<()> {
     Some(())
 }
 
+/// Joins a session that began after this process did. Nothing may be using an earlier one.
+pub fn join_late(session: &[u8]) -> Option<&'static Channel> {
+    join(session)?;
+    STATE.store(JOINED, Release);
+    channel().or_else(|| {
+        leave();
+        None
+    })
+}
+
+/// Undoes [`join_late`]. Nothing may be using the session any more.
+pub fn leave() {
+    // SAFETY: see `Global`. No reference to either mapping is left.
+    unsafe {
+        if STATE.swap(ABSENT, AcqRel) == JOINED
+            && let Some(process) = &mut *PROCESS.0.get()
+        {
+            process.channel.take().into_iter().for_each(|channel| channel.unmap());
+            sys::unmap(core::ptr::from_ref(process.shared) as usize, session::SHARED_BYTES as usize);
+        }
+    }
+}
+
+fn join(session: &[u8]) -> Option<()> {
+    let session = Text::of(session)?;
+    let file = open_session(session.get())?;
+    // SAFETY: the recorder made the file this large, `Shared` holds only atomics, and the mapping outlasts its users.
+    let shared: &Shared = unsafe { file.map_shared(0, session::SHARED_BYTES as usize)?.cast().as_ref() };
+    if shared.header.closed.load(Acquire) != 0 {
+        return None;
+    }
+    let channel = Channel::claim(shared, &file);
+    drop(file);
+
+    let process = Process { shared, channel, pid: sys::pid(), session, agent: own_path()?, command: command() };
+    // SAFETY: see `Global`. Only one call at a time gets here.
+    unsafe { (*PROCESS.0.get()).insert(process) }.announce();
+    Some(())
+}
+
 extern "C" fn after_fork() {
     let errno = sys::errno();
     let mask = sys::change_mask(libc::SIG_SETMASK, !0);
+    after_fork_in_child();
+    signals::after_fork();
+    sampler::after_fork();
+    crate::pypy_log::after_fork();
+    thread::after_fork();
+    sys::change_mask(libc::SIG_SETMASK, mask);
+    sys::set_errno(errno);
+}
+
+/// Gets a forked child a ring of its own, and tells whether that worked. Every signal must be blocked.
+pub fn after_fork_in_child() -> bool {
     // SAFETY: see `Global`. No other thread exists, and no handler can run.
     if let Some(process) = unsafe { &mut *PROCESS.0.get() } {
         let inherited = process.channel.take();
@@ -113,7 +151,7 @@ extern "C" fn after_fork() {
         let pypy = inherited.and_then(|channel| channel.slot.pypy.get());
         if let Some(channel) = inherited {
             // SAFETY: the parent's ring is no longer reachable from this process.
-            unsafe { sys::unmap(channel.ring_address, channel.ring.capacity() as usize) };
+            unsafe { channel.unmap() };
         }
         process.pid = sys::pid();
         if process.is_recording() {
@@ -124,12 +162,7 @@ extern "C" fn after_fork() {
             process.announce();
         }
     }
-    signals::after_fork();
-    sampler::after_fork();
-    crate::pypy_log::after_fork();
-    thread::after_fork();
-    sys::change_mask(libc::SIG_SETMASK, mask);
-    sys::set_errno(errno);
+    channel().is_some()
 }
 
 impl Process {
@@ -167,6 +200,9 @@ impl Process {
         let slot = channel.slot;
         slot.pid.store(outer_pid.unwrap_or(self.pid), Relaxed);
         slot.foreign_ids.store((outer_pid != Some(self.pid)).into(), Relaxed);
+        if channel.header.needs_leave_to_read.load(Relaxed) != 0 && outer_pid == Some(self.pid) {
+            sys::allow_reading_by(channel.header.recorder_pid.load(Relaxed));
+        }
         slot.serial.store(channel.header.next_serial.fetch_add(1, Relaxed), Relaxed);
         slot.state.store(session::LIVE, Release);
     }
@@ -190,6 +226,13 @@ impl Channel {
         sys::never_dump(data.as_ptr() as usize, len as usize);
         slot.ring.lap_bytes.store(session::FIRST_LAP_BYTES, Relaxed);
         Some(Self { header, slot, ring: Ring::new(&slot.ring, words)?, ring_address: data.as_ptr() as usize })
+    }
+
+    /// # Safety
+    /// No copy of it may be used again.
+    unsafe fn unmap(self) {
+        // SAFETY: the caller vouches for it.
+        unsafe { sys::unmap(self.ring_address, self.ring.capacity() as usize) };
     }
 
     /// Gives the recorder up to a second to act on all that was sent. It ends each round by collecting lost time.

@@ -44,6 +44,29 @@ pub fn tid() -> u32 {
     unsafe { syscall(libc::SYS_gettid, []) as u32 }
 }
 
+pub fn pthread() -> u64 {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::pthread_self() }
+}
+
+pub fn thread_exists(tid: u32) -> bool {
+    // SAFETY: signal 0 sends nothing.
+    unsafe { syscall(libc::SYS_tgkill, [pid() as usize, tid as usize, 0]) == 0 }
+}
+
+/// The head of a thread's list of robust mutexes. Thread 0 is the caller.
+pub fn robust_list(tid: u32) -> Option<u64> {
+    let mut len = 0usize;
+    // SAFETY: the kernel writes one word to each.
+    unsafe { filled(|head| syscall(libc::SYS_get_robust_list, [tid as usize, head, &raw mut len as usize])) }
+}
+
+/// Replaces the process that was allowed before. Without Yama it does nothing.
+pub fn allow_reading_by(pid: u32) {
+    // SAFETY: it takes no pointers.
+    unsafe { syscall(libc::SYS_prctl, [libc::PR_SET_PTRACER as usize, pid as usize]) };
+}
+
 pub fn yield_now() {
     // SAFETY: it takes no arguments.
     unsafe { syscall(libc::SYS_sched_yield, []) };
@@ -74,13 +97,22 @@ fn nanoseconds(time: libc::timespec) -> u64 {
 
 /// Starts a timer that sends `signal`, with `value`, to this thread whenever `clock` is seen to have moved.
 pub fn start_timer(clock: libc::clockid_t, signal: c_int, value: usize) -> Option<c_int> {
-    let shortest = libc::timespec { tv_sec: 0, tv_nsec: 1 };
-    let setting = libc::itimerspec { it_interval: shortest, it_value: shortest };
+    start_timer_for(tid(), clock, signal, value, 1)
+}
+
+/// Like [`start_timer`], but for any thread, and only the first time.
+pub fn start_one_shot(clock: libc::clockid_t, tid: u32, signal: c_int, value: usize) -> Option<c_int> {
+    start_timer_for(tid, clock, signal, value, 0)
+}
+
+fn start_timer_for(tid: u32, clock: libc::clockid_t, signal: c_int, value: usize, interval_ns: i64) -> Option<c_int> {
+    let time = |tv_nsec| libc::timespec { tv_sec: 0, tv_nsec };
+    let setting = libc::itimerspec { it_interval: time(interval_ns), it_value: time(1) };
     // SAFETY: all zeros is a valid `sigevent`; the kernel reads that and the setting, and writes one timer id.
     unsafe {
         let mut event: libc::sigevent = core::mem::zeroed();
         event.sigev_notify = libc::SIGEV_THREAD_ID;
-        event.sigev_notify_thread_id = tid() as c_int;
+        event.sigev_notify_thread_id = tid as c_int;
         event.sigev_signo = signal;
         event.sigev_value.sival_ptr = value as _;
         let timer: c_int = filled(|id| syscall(libc::SYS_timer_create, [clock as usize, address(&event), id]))?;
@@ -98,6 +130,18 @@ pub fn ring_bell(bell: &AtomicU32) {
     bell.fetch_add(1, core::sync::atomic::Ordering::Release);
     // SAFETY: waking only compares the address.
     unsafe { syscall(libc::SYS_futex, [address(bell), libc::FUTEX_WAKE as usize, 1]) };
+}
+
+/// Sleeps until the bell rings, unless it has rung since it showed `seen`. The time must be under a second.
+pub fn await_bell(bell: &AtomicU32, seen: u32, timeout_ns: u64) {
+    let timeout = libc::timespec { tv_sec: 0, tv_nsec: timeout_ns as i64 };
+    // SAFETY: the kernel reads the word and the timeout.
+    unsafe { syscall(libc::SYS_futex, [address(bell), libc::FUTEX_WAIT as usize, seen as usize, address(&timeout)]) };
+}
+
+pub fn set_thread_name(name: &CStr) {
+    // SAFETY: the kernel reads the name.
+    unsafe { syscall(libc::SYS_prctl, [libc::PR_SET_NAME as usize, name.as_ptr() as usize]) };
 }
 
 pub fn thread_name() -> [u8; 16] {
@@ -214,6 +258,24 @@ impl File {
         checked(unsafe { syscall(libc::SYS_pread64, arguments) }).unwrap_or(0)
     }
 
+    /// Lists a folder.
+    pub fn each_name(&self, mut visit: impl FnMut(&CStr)) {
+        const LEN: usize = core::mem::offset_of!(libc::dirent64, d_reclen);
+        const NAME: usize = core::mem::offset_of!(libc::dirent64, d_name);
+        let mut buffer = [0; 4096];
+        loop {
+            let arguments = [self.0 as usize, buffer.as_mut_ptr() as usize, buffer.len()];
+            // SAFETY: the kernel writes within the buffer.
+            let Some(len @ 1..) = checked(unsafe { syscall(libc::SYS_getdents64, arguments) }) else { return };
+            let mut rest = &buffer[..len];
+            while let Some(&[low, high]) = rest.get(LEN..LEN + 2)
+                && let Some(name) = rest.split_off(..u16::from_ne_bytes([low, high]).into()).and_then(|e| e.get(NAME..))
+            {
+                CStr::from_bytes_until_nul(name).into_iter().for_each(&mut visit);
+            }
+        }
+    }
+
     pub fn map_shared(&self, offset: u64, len: usize) -> Option<NonNull<u8>> {
         map(len, libc::MAP_SHARED, self.0, offset)
     }
@@ -228,8 +290,27 @@ impl Memory for File {
 impl Drop for File {
     fn drop(&mut self) {
         // SAFETY: the descriptor is ours.
-        unsafe { syscall(libc::SYS_close, [self.0 as usize]) };
+        unsafe { close(self.0) };
     }
+}
+
+/// # Safety
+/// The descriptor must be ours.
+pub unsafe fn close(descriptor: c_int) {
+    // SAFETY: the caller vouches for it.
+    unsafe { syscall(libc::SYS_close, [descriptor as usize]) };
+}
+
+/// Gives this thread a table of descriptors of its own, which is empty. It needs Linux 5.9.
+pub fn unshare_without_descriptors() -> bool {
+    // SAFETY: it closes only copies.
+    unsafe { syscall(libc::SYS_close_range, [0, u32::MAX as usize, libc::CLOSE_RANGE_UNSHARE as usize]) == 0 }
+}
+
+/// Gives this thread a copy of the table of descriptors.
+pub fn unshare_descriptors() -> bool {
+    // SAFETY: it takes no pointers.
+    unsafe { syscall(libc::SYS_unshare, [libc::CLONE_FILES as usize]) == 0 }
 }
 
 /// The signals that are blocked for real, and waiting.

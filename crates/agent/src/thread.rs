@@ -16,7 +16,7 @@ use zerocopy::IntoBytes;
 use crate::libc_next::{self, ThreadFunction};
 use crate::sampler::{self, Sampler};
 use crate::signals::{self, View};
-use crate::{arch, exec, process, sys};
+use crate::{arch, exec, late, process, sys};
 
 /// The program's own handlers may run here too, so it is far larger than ours need.
 const SIGNAL_STACK_BYTES: usize = 256 << 10;
@@ -46,6 +46,7 @@ pub struct Thread {
     pub view: View,
     pub replaced_stack: signals::Replaced,
     pub scratch: exec::Scratch,
+    pub invitation: late::Invitation,
     /// Used only while our signal is really blocked, so never twice at once.
     pub sampler: UnsafeCell<Sampler>,
 }
@@ -102,7 +103,7 @@ impl Thread {
         core::iter::successors(follow(&FIRST), move |thread| follow(&thread.next))
     }
 
-    fn claim() -> Option<&'static Self> {
+    pub fn claim() -> Option<&'static Self> {
         if UNUSED.load(Relaxed) > 0
             && let Some(thread) = Self::pool().find(|t| !t.in_use.load(Relaxed) && !t.in_use.swap(true, AcqRel))
         {
@@ -124,7 +125,7 @@ impl Thread {
         FIRST.fetch_update(AcqRel, Acquire, link).ok().map(|_| thread)
     }
 
-    fn release(&self) {
+    pub fn release(&self) {
         self.tid.store(0, Relaxed);
         self.id.store(0, Relaxed);
         UNUSED.fetch_add(1, Relaxed);
@@ -147,6 +148,30 @@ impl Thread {
         let mask = self.view.take_over(mask);
         self.start_sampling(stack_top);
         sys::change_mask(libc::SIG_SETMASK, mask);
+    }
+
+    /// Like [`Self::enter`] for a late agent, which leaves masks and signal stacks alone. Our signal must be blocked.
+    pub fn adopt(&'static self, stack_top: u64) {
+        // SAFETY: the slot is this thread's.
+        unsafe { *arch::thread_slot() = self };
+        self.id.store(sys::pthread(), Release);
+        self.start_sampling(stack_top);
+    }
+
+    pub fn is_callers(&self) -> bool {
+        self.id.load(Acquire) == sys::pthread()
+    }
+
+    /// Undoes [`Self::adopt`] from another thread. This one must have ended, or be kept out of the handler.
+    pub fn disown(&self) {
+        if self.id.load(Acquire) != 0 {
+            // SAFETY: the caller vouches that nothing else uses it.
+            unsafe { &mut *self.sampler.get() }.stop();
+        }
+        if let Some(channel) = process::channel() {
+            channel.send(kind::THREAD_END, &[self.tid.load(Relaxed).as_bytes()]);
+        }
+        self.release();
     }
 
     /// Our signal must be blocked.
@@ -184,10 +209,14 @@ pub fn prepare() {
 /// Starts sampling the thread that loads us.
 pub fn adopt_first() {
     if let Some(thread) = Thread::claim() {
-        // SAFETY: the loader sets it before any library's code runs.
-        thread.enter(unsafe { __libc_stack_end } + 8);
+        thread.enter(first_stack_top());
         sampler::describe_modules();
     }
+}
+
+pub fn first_stack_top() -> u64 {
+    // SAFETY: the loader sets it before any library's code runs.
+    unsafe { __libc_stack_end + 8 }
 }
 
 /// Every signal must be blocked.

@@ -7,6 +7,7 @@ mod arch;
 mod collect;
 pub mod control;
 pub mod disk;
+pub mod late;
 pub mod launch;
 pub mod machine;
 mod mapped;

@@ -50,6 +50,8 @@ pub struct Header {
     pub next_serial: AtomicU32,
     /// Programs that were started without the agent, and processes that got no slot.
     pub unsampled_programs: AtomicU32,
+    /// Not 0 if the recorder is no ancestor, and Yama lets it read only the processes that name it.
+    pub needs_leave_to_read: AtomicU32,
 }
 
 impl Header {
@@ -75,6 +77,10 @@ pub struct Slot {
     pub foreign_ids: AtomicU32,
     /// The weight of samples that found no room in the ring.
     pub lost_ns: AtomicU64,
+    /// CPU time that no sample is owed for: what came before a late agent, and that of its thread.
+    pub exempt_ns: AtomicU64,
+    /// The id of that thread, or 0.
+    pub scout_tid: AtomicU32,
     pub ring: ring::Control,
     pub python: Published<cpython::Runtime, { size_of::<cpython::Runtime>() / 8 }>,
     pub pypy: Published<pypy::Runtime, { size_of::<pypy::Runtime>() / 8 }>,

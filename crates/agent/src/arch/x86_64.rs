@@ -161,6 +161,28 @@ pub unsafe fn syscall<const N: usize>(number: c_long, given: [usize; N]) -> isiz
     result
 }
 
+/// # Safety
+/// The memory below `top`, which must be aligned to 16 bytes, must be free for use as a stack.
+pub unsafe fn call_on_stack<F: FnMut()>(top: usize, work: &mut F) {
+    extern "C" fn run<F: FnMut()>(work: &mut F) {
+        work();
+    }
+    // SAFETY: the caller vouches for the stack, and the callee keeps `r12`.
+    unsafe {
+        asm!(
+            "mov r12, rsp",
+            "mov rsp, {top}",
+            "call {run}",
+            "mov rsp, r12",
+            top = in(reg) top,
+            run = sym run::<F>,
+            in("rdi") work,
+            out("r12") _,
+            clobber_abi("C"),
+        );
+    }
+}
+
 /// Where new threads start. It jumps to the program's function, and so leaves no frame of ours on the stack.
 #[unsafe(naked)]
 pub extern "C" fn thread_entry(_thread: *mut c_void) -> *mut c_void {

@@ -11,6 +11,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
 use walk::record::kind;
 
+use crate::late;
 use crate::process::{self, Process};
 
 type Object = *mut c_void;
@@ -121,8 +122,12 @@ fn present(object: Object) -> Option<Object> {
 /// Lets the hook add a sentence to the summary.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn coresample_note(sentence: *const c_char) {
-    if let Some(channel) = process::channel() {
-        // SAFETY: the hook passes a C string.
-        channel.send(kind::NOTE, &[unsafe { CStr::from_ptr(sentence) }.to_bytes()]);
-    }
+    // SAFETY: the hook passes a C string.
+    late::with_channel(|channel| channel.send(kind::NOTE, &[unsafe { CStr::from_ptr(sentence) }.to_bytes()]));
+}
+
+/// The hook's source. Where our `dlopen` is not reached, the Python package runs it.
+#[unsafe(no_mangle)]
+extern "C" fn coresample_numba_hook() -> *const c_char {
+    HOOK.as_ptr().cast()
 }

@@ -115,6 +115,28 @@ pub fn install() {
     SHARED.into_iter().for_each(|signal| store(signal, real_action(signal)));
 }
 
+/// Like [`install`] for a late agent, whose handlers may still be there from its last recording.
+pub fn take_over() {
+    static IS_FIRST: AtomicBool = AtomicBool::new(true);
+    if IS_FIRST.swap(false, Relaxed) { install() } else { reclaim_handler() }
+}
+
+/// No hook tells a late agent that the program has set an action for our signal.
+pub fn reclaim_handler() {
+    let real = real_action(SIGNAL);
+    if real.handler != on_signal as *const () as usize {
+        store(SIGNAL, real);
+    }
+}
+
+/// Gives our signal back to a program that ignores it. A handler stays behind ours, since a sample may still be on its
+/// way. So do the guards, which pass every fault on, and which the program may have saved to put back later.
+pub fn hand_back() {
+    if real_action(SIGNAL).handler == on_signal as *const () as usize && !programs(SIGNAL).has_handler() {
+        set_real(SIGNAL, programs(SIGNAL));
+    }
+}
+
 /// Something that bypasses our hooks may have replaced the guard. Its handler then becomes the program's.
 pub fn reclaim_fault_handler() {
     if sys::real_handler(libc::SIGSEGV).is_some_and(|handler| handler != guard(libc::SIGSEGV)) {

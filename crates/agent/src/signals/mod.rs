@@ -15,13 +15,13 @@ use core::ffi::{c_int, c_void};
 use libc::{siginfo_t, sigset_t, ucontext_t};
 use walk::session::SIGNAL;
 
-pub use actions::{install, reclaim_fault_handler};
+pub use actions::{hand_back, install, reclaim_fault_handler, reclaim_handler, take_over};
 pub use masks::{View, after_fork};
 pub use stack::{Replaced, lend_stack, take_stack_back};
 
 use crate::sampler::Trigger;
 use crate::thread::Thread;
-use crate::{arch, process, sys};
+use crate::{arch, late, process, sys};
 
 /// The value that our timers' signals carry.
 pub const TIMER_VALUE: usize = 0xc05a_71c4_c05a_71c4;
@@ -63,12 +63,18 @@ fn sender(info: &siginfo_t) -> Sender {
 /// Runs with every signal blocked but faults.
 extern "C" fn on_signal(_: c_int, info: &mut siginfo_t, context: &mut ucontext_t) {
     let sender = sender(info);
-    let Some(thread) = Thread::current() else {
-        return if matches!(sender, Sender::Program) {
-            deliver(info, context)
+    let mask = first_word(&context.uc_sigmask);
+    let Some(thread) = (!late::is_late()).then(Thread::current).flatten() else {
+        return match sender {
+            Sender::Program => deliver(info, context),
+            Sender::Clock(trigger) if late::is_late() => {
+                let errno = sys::errno();
+                late::on_clock(trigger, context, mask);
+                sys::set_errno(errno);
+            }
+            _ => {}
         };
     };
-    let mask = first_word(&context.uc_sigmask);
     thread.view.notice(mask);
     match sender {
         Sender::Clock(trigger) => {

@@ -12,6 +12,8 @@ pub struct Account {
     pub cpu_ns: u64,
     /// The weight of its samples, lost ones too.
     pub recorded_ns: u64,
+    /// The part of the kernel's count that was never to be sampled.
+    pub exempt_ns: u64,
 }
 
 impl Account {
@@ -47,7 +49,7 @@ impl Ledger {
     }
 
     pub fn unexplained_in(&self, account: &Account) -> u64 {
-        self.shortfall(account.cpu_ns, account.recorded_ns)
+        self.shortfall(account.cpu_ns.saturating_sub(account.exempt_ns), account.recorded_ns)
     }
 
     pub fn unexplained(&self, total_cpu_ns: u64) -> u64 {

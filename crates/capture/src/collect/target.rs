@@ -103,6 +103,8 @@ impl Target {
         if self.image.has_sleeping_callers && !round.native_threads.is_empty() && !context.books_waits() {
             self.watch.sight(context, &mut self.image, &round.native_threads);
         }
+        self.account.exempt_ns = self.account.exempt_ns.saturating_add(self.slot.exempt_ns.swap(0, Relaxed));
+        self.watch.ignore(self.slot.scout_tid.load(Relaxed));
         self.lose(context, self.slot.lost_ns.swap(0, Relaxed));
     }
 
@@ -120,6 +122,8 @@ impl Target {
         self.slot.python.set(None);
         self.slot.pypy.set(None);
         self.slot.lost_ns.store(0, Relaxed);
+        self.slot.exempt_ns.store(0, Relaxed);
+        self.slot.scout_tid.store(0, Relaxed);
         let is_clean = session.clear_ring(self.index).is_ok();
         self.slot.state.store(if is_clean { FREE } else { walk::session::CLAIMED }, Release);
     }

@@ -48,6 +48,7 @@ pub struct Watch {
     /// Idle threads whose turn has not come yet.
     queue: Vec<u32>,
     listed_ns: u64,
+    ignored: u32,
 }
 
 impl Watch {
@@ -66,6 +67,12 @@ impl Watch {
 
     pub fn remove(&mut self, context: &mut Context, image: &Image, label: u32) {
         self.threads.remove(&label).iter_mut().for_each(|thread| thread.flush(context, image));
+    }
+
+    /// Leaves out the agent's own thread.
+    pub fn ignore(&mut self, label: u32) {
+        self.ignored = label;
+        self.threads.remove(&label);
     }
 
     pub fn set_held(&mut self, label: u32, is_held: bool) {
@@ -163,7 +170,7 @@ impl Watch {
         for tid in procfs::threads(pid).into_iter().filter(|tid| !known.contains(tid)) {
             let foreign = self.has_foreign_ids.then(|| Status::of(tid)?.numbers("NSpid").last()).flatten();
             let label = foreign.unwrap_or(tid);
-            self.threads.insert(label, Watched::new(pid, tid, label));
+            self.threads.extend((label != self.ignored).then(|| (label, Watched::new(pid, tid, label))));
         }
     }
 }

@@ -1,0 +1,94 @@
+//! What the kernel tells of this process's other threads.
+
+use core::ffi::{CStr, c_int};
+use core::fmt::Write;
+
+use walk::session::SIGNAL;
+
+use crate::signals::bit;
+use crate::sys::{self, File};
+use crate::thread;
+
+/// A thread that libc has started has its stack just below its `pthread_t`, and no further than this.
+const MAX_STACK_BYTES: u64 = 1 << 30;
+
+/// Calls `visit` with each thread id. One that starts or ends meanwhile can make it skip others.
+pub fn each(visit: impl FnMut(u32)) {
+    each_number(c"/proc/self/task", visit);
+}
+
+fn each_number(folder: &CStr, mut visit: impl FnMut(u32)) {
+    let Some(folder) = File::open(libc::AT_FDCWD, folder, libc::O_RDONLY | libc::O_DIRECTORY) else { return };
+    folder.each_name(|name| name.to_str().ok().and_then(|name| name.parse().ok()).into_iter().for_each(&mut visit));
+}
+
+/// Gives the calling thread an empty table of descriptors, so that what it opens takes none of the program's numbers.
+pub fn give_up_descriptors() {
+    if !sys::unshare_without_descriptors() && sys::unshare_descriptors() {
+        // SAFETY: the table is a copy that nothing else uses.
+        let close = |descriptor: u32| unsafe { sys::close(descriptor as c_int) };
+        let mut highest = 0;
+        Path::of(sys::tid(), "fd").get().into_iter().for_each(|path| each_number(path, |n| highest = highest.max(n)));
+        (0..=highest).for_each(close);
+    }
+}
+
+/// False while it blocks the signal, or waits for signals: it would get ours as one of its own.
+pub fn takes_our_signal(tid: u32) -> bool {
+    let mut buffer = [0; 4096];
+    let number = |text: &[u8], radix| u64::from_str_radix(str::from_utf8(text).ok()?, radix).ok();
+    let call = read(tid, "syscall", &mut buffer).split(|&byte| byte == b' ').next().and_then(|call| number(call, 10));
+    let mut lines = read(tid, "status", &mut buffer).split(|&byte| byte == b'\n');
+    let blocked = lines.find_map(|line| number(line.strip_prefix(b"SigBlk:\t")?, 16));
+    call != Some(libc::SYS_rt_sigtimedwait as u64) && blocked.is_some_and(|blocked| blocked & bit(SIGNAL) == 0)
+}
+
+fn read<'a>(tid: u32, name: &str, buffer: &'a mut [u8]) -> &'a [u8] {
+    let file = Path::of(tid, name).get().and_then(|path| File::open(libc::AT_FDCWD, path, libc::O_RDONLY));
+    let len = file.map_or(0, |file| file.read_at(0, buffer));
+    &buffer[..len]
+}
+
+/// The thread's `CPUCLOCK_PROF`, or its `CPUCLOCK_VIRT`.
+pub fn cpu_clock(tid: u32, user_time_only: bool) -> libc::clockid_t {
+    const OF_THREAD: libc::clockid_t = 4;
+    !(tid as libc::clockid_t) << 3 | OF_THREAD | libc::clockid_t::from(user_time_only)
+}
+
+/// libc keeps each thread's list of robust mutexes at the same place within its `pthread_t`.
+pub fn pthread_of(tid: u32) -> Option<u64> {
+    let offset = sys::robust_list(0)?.checked_sub(sys::pthread())?;
+    sys::robust_list(tid)?.checked_sub(offset)
+}
+
+/// `sp` is somewhere in the thread's stack, or 0. It tells the first thread from one that has forked this process.
+pub fn stack_top(tid: u32, pthread: u64, sp: u64) -> u64 {
+    let is_below = pthread.checked_sub(sp).is_some_and(|depth| sp != 0 && depth < MAX_STACK_BYTES);
+    if tid == sys::pid() && !is_below { thread::first_stack_top() } else { pthread }
+}
+
+/// A file in a thread's folder.
+struct Path {
+    bytes: [u8; 64],
+    len: usize,
+}
+
+impl Path {
+    fn of(tid: u32, name: &str) -> Self {
+        let mut path = Self { bytes: [0; 64], len: 0 };
+        let _ = write!(path, "/proc/self/task/{tid}/{name}");
+        path
+    }
+
+    fn get(&self) -> Option<&CStr> {
+        CStr::from_bytes_until_nul(&self.bytes).ok()
+    }
+}
+
+impl Write for Path {
+    fn write_str(&mut self, text: &str) -> core::fmt::Result {
+        self.bytes.get_mut(self.len..self.len + text.len()).ok_or(core::fmt::Error)?.copy_from_slice(text.as_bytes());
+        self.len += text.len();
+        Ok(())
+    }
+}
