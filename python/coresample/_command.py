@@ -6,6 +6,8 @@ from typing import Dict, Iterator, Optional
 SESSION_VARIABLE = "CORESAMPLE_SESSION"
 PACKAGE = os.path.dirname(os.path.abspath(__file__))
 
+_own_seconds = 0.0
+
 
 class Error(RuntimeError):
     """Something could not be recorded, read or written. The message says what to do."""
@@ -42,16 +44,24 @@ def failure(message: bytes) -> Error:
     return Error(text.split("coresample: ", 1)[-1] or "the coresample command ended without a word; was it killed?")
 
 
+def children_seconds() -> float:
+    """The CPU time of the children that have ended, but for our own commands."""
+    return sum(os.times()[2:4]) - _own_seconds
+
+
 def call(*arguments: str, given: Optional[bytes] = None) -> bytes:
     """Runs the command and returns its output. It can read `given` from /dev/stdin."""
     import subprocess
     import tempfile
 
+    global _own_seconds
+    before = children_seconds()
     with tempfile.TemporaryFile() as file:
         file.write(given or b"")
         file.seek(0)
         pipe = subprocess.PIPE
         done = subprocess.run([find(), *arguments], stdin=file, stdout=pipe, stderr=pipe, env=environment())
+    _own_seconds += children_seconds() - before
     if done.returncode != 0:
         raise failure(done.stderr)
     return done.stdout

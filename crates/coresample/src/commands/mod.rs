@@ -2,6 +2,7 @@
 
 mod annotate;
 mod attach;
+mod block;
 mod completions;
 mod ctl;
 mod diff;
@@ -46,6 +47,8 @@ pub enum Command {
     Completions(completions::Completions),
     /// Write the manual pages
     Manual(manual::Manual),
+    #[command(subcommand, hide = true)]
+    Block(block::Block),
 }
 
 impl Command {
@@ -64,6 +67,7 @@ impl Command {
             Self::View(command) => command.execute(),
             Self::Completions(command) => command.execute(),
             Self::Manual(command) => command.execute(),
+            Self::Block(command) => command.execute(),
         }
     }
 }

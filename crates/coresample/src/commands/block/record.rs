@@ -1,0 +1,66 @@
+//! The recorder of a process that has started it, and holds the other end of its standard streams.
+//!
+//! It writes a zero, the agent's path, a zero, the session, and two zeros. When its input ends, it writes a zero and
+//! the recording. Text that comes before either is a complaint.
+
+use std::env;
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use capture::{Session, Subject, agent_file, late};
+
+use crate::output::Output;
+use crate::recording::{Plan, Recording};
+use crate::sampling::{EngineChoice, Sampling, Timing};
+use crate::{recorder, sections};
+
+#[derive(clap::Args)]
+pub struct Record {
+    #[arg(long)]
+    pid: u32,
+
+    #[command(flatten)]
+    sampling: Sampling,
+
+    /// Without this, it starts another of itself and ends, so that the program's own `wait` never meets the recorder
+    #[arg(long)]
+    orphan: bool,
+}
+
+impl Record {
+    pub fn execute(self) -> Result<()> {
+        if !self.orphan {
+            let orphan = Command::new(env::current_exe()?).args(env::args_os().skip(1)).arg("--orphan").spawn();
+            return orphan.map(drop).map_err(|error| capture::Error::Fork(error).into());
+        }
+        ensure!(
+            self.sampling.engine != EngineChoice::Ptrace,
+            "a block needs the agent; use `coresample attach` instead"
+        );
+        let method = self.sampling.with_agent(&Timing::default())?;
+        let agent = agent_file::install()?;
+        sections::keep_beside(&agent);
+        let session = Session::create(method.settings.rate)?;
+        let invitation = late::invite(self.pid, &session)?;
+        let file = tempfile::tempfile().or_else(|_| tempfile::tempfile_in("/dev/shm"));
+        let mut file = file.context("cannot make a temporary file; set TMPDIR to a folder that can be written")?;
+        let mut output = Output::open(Some(format!("/proc/self/fd/{}", file.as_raw_fd()).into()))?;
+
+        let mut plan = Plan::new(&invitation.command, method);
+        let listener = recorder::listen(self.pid, &mut plan);
+        let await_end = || io::copy(&mut io::stdin(), &mut io::sink()).ok().and(None);
+        let recording = Recording::start(plan, Subject::Agents(session, Box::new(await_end)))?;
+        let mut out = io::stdout().lock();
+        out.write_all(&[b"", agent.as_os_str().as_bytes(), invitation.session.as_bytes(), b"\0"].join(&0))?;
+        out.flush()?;
+
+        recorder::record(recording, listener, &mut output);
+        output.present(None)?;
+        out.write_all(b"\0")?;
+        io::copy(&mut file, &mut out)?;
+        Ok(out.flush()?)
+    }
+}
