@@ -4,6 +4,7 @@ import sys
 
 import pytest
 from harness import Workspace
+from harness.running import Running
 
 # These change what reports look like. pytest's own use of readline sets the first for its workers.
 for name in "COLUMNS", "NO_COLOR", "FORCE_COLOR", "CLICOLOR_FORCE":
@@ -14,6 +15,13 @@ for name in "COLUMNS", "NO_COLOR", "FORCE_COLOR", "CLICOLOR_FORCE":
 def work(tmp_path):
     assert Workspace.tool.exists(), "build the tool first: cargo build --release"
     return Workspace(tmp_path)
+
+
+@pytest.fixture
+def running(work):
+    started = Running(work)
+    yield started
+    started.end()
 
 
 @pytest.fixture

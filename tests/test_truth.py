@@ -18,7 +18,7 @@ KERNEL = pytest.param("kernel", marks=pytest.mark.alone)
 def score(work, request):
     def score(python, case, way):
         require("g++")
-        if way == "perf":
+        if way in ("perf", "ptrace"):
             request.getfixturevalue("perf_events")
         options = ["--engine", "auto", "--scale", "4"] if way == "seccomp" else ["--engine", way]
         prefix = work.confined(getattr(python, "prefix", sys.prefix), seccomp=way == "seccomp")
@@ -50,3 +50,15 @@ def test_interpreter_linked_into_a_custom_executable(score, way):
 @pytest.mark.parametrize("version", [*VERSIONS, "3.11d"])
 def test_every_version(score, version, case, way):
     score(interpreter(version), case, way)
+
+
+@pytest.mark.parametrize("case", ["python", "cpp", "cython", "parallel"])
+def test_without_an_agent(score, python, case):
+    score(python, case, "ptrace")
+
+
+# The case's own clock counts the time for which others take its CPU, and that has only a neighbouring sample's stack.
+@pytest.mark.alone
+@pytest.mark.parametrize("version, way", [("3.12", "perf"), ("3.12", "seccomp"), ("pypy3.9", "perf")])
+def test_wall_time(score, version, way):
+    score(interpreter(version), "wall", way)

@@ -29,8 +29,12 @@ impl Status {
         self.numbers(name).next().unwrap_or(0)
     }
 
+    pub fn mask(&self, name: &str) -> u64 {
+        u64::from_str_radix(self.field(name), 16).unwrap_or(0)
+    }
+
     pub fn has_bit(&self, name: &str, bit: u32) -> bool {
-        u64::from_str_radix(self.field(name), 16).is_ok_and(|mask| mask.checked_shr(bit).unwrap_or(0) & 1 == 1)
+        self.mask(name).checked_shr(bit).unwrap_or(0) & 1 == 1
     }
 
     pub fn has_signal(&self, name: &str, signal: i32) -> bool {

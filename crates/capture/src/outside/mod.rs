@@ -11,5 +11,5 @@ mod watch;
 
 pub use modules::Modules;
 pub use reader::{Reader, code_record};
-pub use task::{Task, has_statistics};
+pub use task::{Blocked, Statistics, Task, has_statistics};
 pub use watch::{Pace, Watch};

@@ -14,7 +14,7 @@ pub struct Statistics {
     pub run_ns: u64,
     /// Ready, with no CPU free. It grows only when the thread gets one.
     pub queued_ns: u64,
-    turns: u64,
+    pub turns: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

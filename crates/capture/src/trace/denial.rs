@@ -96,7 +96,7 @@ impl Denial {
         let differs = |name| status.numbers(name).take(3).any(|id| id != own.number(name));
         let is_undumpable =
             fs::metadata(format!("/proc/{pid}/mem")).is_ok_and(|file| file.uid() != status.number("Uid"));
-        let has_more_rights = (0..64).any(|bit| status.has_bit("CapPrm", bit) && !own.has_bit("CapPrm", bit));
+        let has_more_rights = status.mask("CapPrm") & !own.mask("CapPrm") != 0;
         Circumstances {
             other_user: (differs("Uid") || differs("Gid")).then(|| status.number("Uid")),
             is_protected: is_undumpable || has_more_rights,

@@ -27,7 +27,7 @@ use newcomers::{Newcomers, News};
 use ptrace::Change;
 use tracee::Tracee;
 
-const REVIEW_EVERY_NS: u64 = 250_000_000;
+const REVIEW_EVERY_NS: u64 = 200_000_000;
 /// With many busy threads, other work must get its turn too.
 const CHANGES_PER_ROUND: usize = 256;
 const LAST_STOP_NS: u64 = 500_000_000;
@@ -102,6 +102,10 @@ impl Tracer {
     fn new(context: &Context, newcomers: Newcomers, program: Option<(u32, Mirror)>) -> Self {
         let (tracees, pace) = (FxHashMap::default(), (!context.uses_perf).then(Pace::default));
         Self { tracees, newcomers, program, is_over: false, next_key: 0, review_due_ns: 0, pace }
+    }
+
+    fn threads(&mut self) -> impl Iterator<Item = (&u32, &mut thread::Thread)> {
+        self.tracees.values_mut().flat_map(|tracee| &mut tracee.threads)
     }
 
     fn adopt(&mut self, context: &mut Context, pid: u32, parent_pid: u32) -> &mut Tracee {
@@ -182,6 +186,8 @@ impl Source for Tracer {
     fn collect(&mut self, context: &mut Context) -> bool {
         self.serve(context);
         self.welcome(context);
+        let now_ns = sys::now_ns();
+        self.threads().for_each(|(_, thread)| thread.end_overdue_call(now_ns));
         if sys::now_ns() >= self.review_due_ns {
             self.review_due_ns = sys::now_ns() + REVIEW_EVERY_NS;
             self.review(context);
@@ -215,18 +221,28 @@ impl Source for Tracer {
 
     fn finish(mut self, context: &mut Context) {
         self.tracees.values_mut().for_each(|tracee| tracee.review(context));
-        self.tracees.values_mut().flat_map(|tracee| tracee.threads.values_mut()).for_each(thread::Thread::stop_clock);
+        self.threads().for_each(|(_, thread)| thread.stop_clock());
+        let mut tids: Vec<_> = self.threads().map(|(&tid, _)| tid).collect();
         // Signals and interruptions that are on their way must not outlast us.
-        let (mut threads, deadline_ns) = (Vec::new(), sys::now_ns() + LAST_STOP_NS);
-        threads
-            .extend(self.tracees.iter().flat_map(|(&pid, tracee)| tracee.threads.keys().map(move |&tid| (pid, tid))));
-        while !threads.is_empty() && sys::now_ns() < deadline_ns {
-            let is_due = |(pid, tid): &_| Some(self.tracees.get(pid)?.threads.get(tid)?.is_about_to_stop());
-            threads.retain(|thread| is_due(thread) == Some(true));
-            self.wait(Duration::from_millis(1));
+        let deadline_ns = sys::now_ns() + LAST_STOP_NS;
+        while !tids.is_empty() && sys::now_ns() < deadline_ns {
+            tids.retain(|&tid| is_signalled(tid));
+            tids.extend(self.threads().filter(|(_, thread)| thread.awaits_interruption()).map(|(&tid, _)| tid));
+            tids.dedup();
+            self.wait(Duration::from_micros(200));
             self.serve(context);
         }
-        std::mem::take(&mut self.tracees).into_values().for_each(|tracee| tracee.finish(context));
+        let pids: Vec<_> = self.tracees.keys().copied().collect();
+        pids.iter().for_each(|&pid| self.retire(context, pid));
+        // This comes last, since nothing mends a call that is ended between here and the end of this thread.
+        while self.program.is_none() && sys::now_ns() < deadline_ns {
+            let is_quiet = !pids.iter().any(|&pid| is_signalled(pid));
+            match ptrace::next_change() {
+                Some((tid, change)) => pass_on(tid, change),
+                None if is_quiet => break,
+                None => self.wait(Duration::from_micros(200)),
+            }
+        }
     }
 
     fn ends_on_time(&self) -> bool {
@@ -240,7 +256,19 @@ fn pass_on(tid: u32, change: Change) {
         Change::Ended => ptrace::take_end(tid),
         Change::Other => ptrace::take_stop(tid),
         Change::JobStop(_) => ptrace::listen(tid),
-        Change::Signal(signal) => ptrace::resume(tid, signal, false),
+        Change::Signal(signal) => {
+            let registers = ptrace::registers(tid).filter(|_| restart::is_ignored(tid, signal));
+            registers.into_iter().for_each(|registers| restart::mend(tid, registers, &mut None, sys::now_ns));
+            ptrace::resume(tid, signal, false)
+        }
         Change::Interrupted | Change::Exec | Change::Call => ptrace::resume(tid, 0, false),
     }
+}
+
+/// Whether a signal is about to stop the thread.
+fn is_signalled(tid: u32) -> bool {
+    Status::of(tid).is_some_and(|its| {
+        let is_live = its.field("State").starts_with(['R', 'S', 'D']);
+        is_live && (its.mask("SigPnd") | its.mask("ShdPnd")) & !its.mask("SigBlk") != 0
+    })
 }

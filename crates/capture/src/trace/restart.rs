@@ -8,6 +8,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
 use super::ptrace;
 use crate::arch::SavedRegisters;
+use crate::procfs::Status;
 use crate::sys;
 
 /// The kernel's own `ERESTARTNOHAND`: start the call again, unless a handler runs first.
@@ -20,17 +21,31 @@ pub struct Restarted {
     number: i64,
     /// Its timeout counts anew with each restart, so we keep the time ourselves.
     deadline_ns: Option<u64>,
+    has_expired: bool,
     count: u32,
 }
 
-/// For a thread that has stopped for something that it would not have noticed.
-pub fn mend(tid: u32, mut registers: SavedRegisters, restarted: &mut Option<Restarted>) {
+impl Restarted {
+    /// It is so only once. The call must then be interrupted.
+    pub fn expires(&mut self, now_ns: u64) -> bool {
+        let is_late = self.deadline_ns.is_some_and(|deadline_ns| now_ns >= deadline_ns);
+        is_late && !std::mem::replace(&mut self.has_expired, true)
+    }
+
+    pub fn has_expired(&self) -> bool {
+        self.has_expired
+    }
+}
+
+/// For a thread that has stopped for something that it would not have noticed. `began_ns` tells a time at which the
+/// call had already begun.
+pub fn mend(tid: u32, mut registers: SavedRegisters, restarted: &mut Option<Restarted>, began_ns: impl FnOnce() -> u64) {
     let Some(number) = registers.call().filter(|&number| was_cut_short(tid, number, &registers)) else { return };
     let now_ns = sys::now_ns();
     let timeout = timeout(tid, number, &registers.arguments());
-    let deadline_ns = timeout.map(|(timeout_ns, _)| now_ns.saturating_add(timeout_ns));
+    let deadline_ns = timeout.map(|(timeout_ns, _)| began_ns().saturating_add(timeout_ns));
     let known = restarted.take().filter(|call| call.number == number);
-    let call = restarted.insert(known.unwrap_or(Restarted { number, deadline_ns, count: 0 }));
+    let call = restarted.insert(known.unwrap_or(Restarted { number, deadline_ns, has_expired: false, count: 0 }));
     call.count += 1;
     match timeout.filter(|_| call.deadline_ns.is_some_and(|deadline_ns| now_ns >= deadline_ns)) {
         Some((_, result)) => {
@@ -48,6 +63,12 @@ pub fn follow(tid: u32, registers: SavedRegisters, restarted: &mut Option<Restar
     let is_entering = registers.result() == -i64::from(libc::ENOSYS);
     let goes_on = |number| registers.call() == Some(number) && (is_entering || was_cut_short(tid, number, &registers));
     restarted.take_if(|call| !goes_on(call.number));
+}
+
+/// Whether the kernel would have discarded the signal.
+pub fn is_ignored(tid: u32, signal: i32) -> bool {
+    let by_default = [libc::SIGCHLD, libc::SIGURG, libc::SIGWINCH, libc::SIGCONT].contains(&signal);
+    Status::of(tid).is_some_and(|its| its.has_signal("SigIgn", signal) || by_default && !its.has_signal("SigCgt", signal))
 }
 
 fn was_cut_short(tid: u32, number: i64, registers: &SavedRegisters) -> bool {

@@ -3,9 +3,10 @@
 use std::ffi::c_int;
 
 use super::ptrace;
-use super::restart::Restarted;
+use super::restart::{self, Restarted};
+use crate::arch::SavedRegisters;
 use crate::collect::Context;
-use crate::outside::Task;
+use crate::outside::{Blocked, Statistics, Task};
 use crate::perf::ThreadClock;
 use crate::procfs::{Stat, Status};
 use crate::sys;
@@ -21,7 +22,9 @@ pub struct Thread {
     pub is_deaf: bool,
     tid: u32,
     task: Task,
-    reviewed_run_ns: u64,
+    reviewed: Statistics,
+    /// Where it was at its last review, and since when.
+    blocked: Option<(Blocked, u64)>,
     trigger: Trigger,
     /// The signal and the descriptor of an earlier clock, whose last signal may still be pending.
     stale: Option<(c_int, u64)>,
@@ -51,7 +54,8 @@ impl Thread {
             is_deaf: false,
             tid,
             task: Task::new(pid, tid),
-            reviewed_run_ns: 0,
+            reviewed: Statistics::default(),
+ blocked: None,
             trigger: Trigger::None,
             stale: None,
             owed_ns: 0,
@@ -63,12 +67,35 @@ impl Thread {
             thread.trigger = Trigger::Interrupt { run_ns: 0, is_pending: false };
         }
         thread.set_running(pid, !context.is_paused);
+        thread.has_run();
         thread
     }
 
     /// Since the last call.
     pub fn has_run(&mut self) -> bool {
-        self.task.statistics().is_none_or(|now| std::mem::replace(&mut self.reviewed_run_ns, now.run_ns) != now.run_ns)
+        let Some(statistics) = self.task.statistics() else { return true };
+        let has_run = std::mem::replace(&mut self.reviewed, statistics) != statistics;
+        if has_run {
+            self.blocked = self.task.blocked().flatten().map(|blocked| (blocked, sys::now_ns()));
+        }
+        has_run
+    }
+
+    /// Undoes what a stop that the program has not asked for did to its system call.
+    pub fn mend(&mut self, registers: SavedRegisters) {
+        let began_ns = || {
+            let call = registers.call().map(|number| (number, registers.arguments()));
+            let has_only_woken = self.task.statistics().is_some_and(|now| now.turns == self.reviewed.turns + 1);
+            let same = self.blocked.filter(|(blocked, _)| has_only_woken && blocked.call == call);
+            same.map_or_else(sys::now_ns, |(_, seen_ns)| seen_ns)
+        };
+        restart::mend(self.tid, registers, &mut self.restarted, began_ns);
+    }
+
+    pub fn end_overdue_call(&mut self, now_ns: u64) {
+        if self.restarted.as_mut().is_some_and(|call| call.expires(now_ns)) {
+            ptrace::interrupt(self.tid);
+        }
     }
 
     /// Gives it a clock, or another if it has come to block the signal.
@@ -141,14 +168,9 @@ impl Thread {
         Some((kernel_ns.saturating_sub(std::mem::replace(&mut self.kernel_ns, kernel_ns)), name))
     }
 
-    pub fn is_about_to_stop(&self) -> bool {
-        match self.trigger {
-            Trigger::Clock(_, signal) => Status::of(self.tid).is_some_and(|its| {
-                its.has_signal("SigPnd", signal) && !its.has_signal("SigBlk", signal) && !its.has_ended()
-            }),
-            Trigger::Interrupt { is_pending, .. } => is_pending,
-            Trigger::None => false,
-        }
+    pub fn awaits_interruption(&self) -> bool {
+        matches!(self.trigger, Trigger::Interrupt { is_pending: true, .. })
+            || self.restarted.as_ref().is_some_and(Restarted::has_expired)
     }
 
     pub fn stop_clock(&mut self) {

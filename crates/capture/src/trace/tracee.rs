@@ -1,18 +1,16 @@
 //! One traced program image.
 
-use std::ffi::c_int;
-
 use rustc_hash::FxHashMap;
 use walk::record::kind;
 use zerocopy::IntoBytes;
 
 use super::ptrace::{self, Change};
-use super::restart;
+use super::restart::{self, Restarted};
 use super::thread::Thread;
 use crate::arch::SavedRegisters;
 use crate::collect::{Account, Context, Event, Image};
 use crate::outside::Watch;
-use crate::procfs::{self, Status};
+use crate::procfs;
 use crate::sys;
 
 pub struct Tracee {
@@ -85,18 +83,24 @@ impl Tracee {
         match change {
             Change::Signal(signal) => match thread.weigh_signal(signal, context.period_ns) {
                 Some(weight) => {
-                    restart::mend(tid, registers, &mut thread.restarted);
+                    thread.mend(registers);
                     ptrace::take_stop(tid);
                     weight_ns = Some(weight);
                 }
-                None if is_ignored(tid, signal) => {
-                    restart::mend(tid, registers, &mut thread.restarted);
+                None if restart::is_ignored(tid, signal) => {
+                    thread.mend(registers);
                     delivered = signal;
                 }
                 None => (thread.restarted, delivered) = (None, signal),
             },
-            Change::Interrupted if weight_ns.is_some() => restart::mend(tid, registers, &mut thread.restarted),
-            Change::Call => restart::follow(tid, registers, &mut thread.restarted),
+            Change::Interrupted | Change::Call => {
+                if weight_ns.is_some() || thread.restarted.as_ref().is_some_and(Restarted::has_expired) {
+                    thread.mend(registers);
+                }
+                if change == Change::Call {
+                    restart::follow(tid, registers, &mut thread.restarted);
+                }
+            }
             Change::JobStop(_) => return ptrace::listen(tid),
             _ => {}
         }
@@ -182,11 +186,4 @@ impl Tracee {
         }
         self.image.emit(context, Event::Ended);
     }
-}
-
-/// Whether the kernel would have discarded the signal.
-fn is_ignored(tid: u32, signal: c_int) -> bool {
-    let by_default = [libc::SIGCHLD, libc::SIGURG, libc::SIGWINCH, libc::SIGCONT].contains(&signal);
-    Status::of(tid)
-        .is_some_and(|its| its.has_signal("SigIgn", signal) || by_default && !its.has_signal("SigCgt", signal))
 }
