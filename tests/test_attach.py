@@ -63,7 +63,9 @@ def test_the_duration_ends_it_and_the_process_goes_on(running):
 
 
 def test_kernel_time_is_counted(running):
-    target = running.obedient("def noise():\n    end = time.thread_time() + 0.6\n    while time.thread_time() < end: os.urandom(1 << 22)")
+    target = running.obedient(
+        "def noise():\n    end = time.thread_time() + 0.6\n    while time.thread_time() < end: os.urandom(1 << 22)"
+    )
     attachment = running.attach(target.pid)
     target.do("noise()")
     assert attachment.detach().with_state("[kernel]").seconds > 0.4
@@ -71,7 +73,8 @@ def test_kernel_time_is_counted(running):
 
 def test_numba_functions_are_named(running):
     target = running.obedient(
-        "import numba\n@numba.njit\ndef kernel(n):\n    x = 1.0\n    for _ in range(n): x = 1.5 / (x + 1)\n    return x\n"
+        "import numba\n@numba.njit\ndef kernel(n):\n"
+        "    x = 1.0\n    for _ in range(n): x = 1.5 / (x + 1)\n    return x\n"
         "kernel(1)\ndef compiled(): kernel(60_000_000)  # @compiled"
     )
     attachment = running.attach(target.pid)
@@ -86,7 +89,7 @@ def test_a_static_interpreter_is_run_under_ptrace(work):
     libraries = [f"{library}/libpython{python.label}.a", "-lm", "-lexpat", "-lz"]
     static = work.compile("static.c", source, "-static", "-no-pie", *libraries, output="static-python")
     work.write("main.py", "def hot():\n    for n in range(20_000_000): n * n  # @hot\nhot()\nraise SystemExit(3)")
-    recording = work.record(static, "main.py", env={"PYTHONHOME": "/usr"}, prefix=work.confined(), status=3)
+    recording = work.record(static, "main.py", prefix=work.confined(), status=3)
     assert "ptrace engine" in recording.stderr and recording.stacks().share("<module>", "hot@hot") > 0.7
     assert "use --engine ptrace" in work.coresample("run", "--engine", "timer", static, status=2).stderr
 
@@ -96,14 +99,26 @@ def test_across_mount_and_pid_namespaces(running):
     work = running.work
     work.compile("native.c", NATIVE)
     (work.folder / "inside").mkdir()
-    enter = 'mount -t tmpfs none inside && cp native.so obedient.py inside && rm native.so && cd inside && exec "$1" obedient.py'
-    contained = [require("unshare"), "--mount", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c", enter, "sh"]
+    enter = "mount -t tmpfs none inside && cp native.so obedient.py inside && rm native.so && "
+    enter += 'cd inside && exec "$1" obedient.py'
+    contained = [
+        require("unshare"),
+        "--mount",
+        "--pid",
+        "--fork",
+        "--kill-child",
+        "--mount-proc",
+        "sh",
+        "-c",
+        enter,
+        "sh",
+    ]
     target = running.obedient(f"{CRUNCH}\ndef nap(): time.sleep(0.5)  # @nap", prefix=contained)
     pid = int(Path(f"/proc/{target.process.pid}/task/{target.process.pid}/children").read_text())
     attachment = running.attach(pid, "--clock", "wall")
     target.do("nap(), native()")
     stacks = attachment.detach()
-    assert target.pid == 1 and stacks.under("obey@obey", "nap@nap", "[sleep]").seconds > 0.3, stacks
+    assert target.pid == 1 and stacks.under("obey@obey", "nap@nap").with_state("[sleep]").seconds > 0.3, stacks
     assert stacks.under("crunch").share(*MERGED) > 0.7, stacks
     assert "time.sleep(0.5)" in work.coresample("annotate", attachment.path).stdout
 
@@ -180,16 +195,16 @@ def test_stacks_shows_every_thread(running, version):
         "def cruncher(): ready.release(), ctypes.CDLL('./native.so').crunch(ctypes.c_long(10**13))"
     )
     target = running.obedient(more, interpreter(version))
-    target.do("[(background(f), ready.acquire()) for f in (waiter, waiter, cruncher)]")
+    target.do("[(background(f), ready.acquire()) for f in (waiter, waiter, waiter, cruncher)]")
     # The threads may still be on their way to where they stay.
     for _ in range(50):
         text = running.work.coresample("stacks", target.pid).stdout
         groups = text.split("\n\n")[1:]
-        if len(groups) == 3 and "crunch " in text and "[i/o]" in text:
+        if text.count("[lock]") == 3 and "crunch " in text and "[i/o]" in text:
             break
-    main, waiters, cruncher = groups
+    main, *_, waiters, cruncher = groups
     assert re.search(rf"Thread {target.pid} .*\[i/o\].* obey .*<module>", main, re.DOTALL), text
-    assert waiters.count("[lock]") == 2 and f"obedient.py:{running.work.markers['waiter'][1]}" in waiters, text
+    assert waiters.count("[lock]") >= 2 and f"obedient.py:{running.work.markers['waiter'][1]}" in waiters, text
     assert re.search(r"running.* crunch .*native.c.* cruncher ", cruncher, re.DOTALL), text
 
 

@@ -34,7 +34,12 @@ WAITS = """
     thread = threading.Thread(target=starved)
     thread.start(), hog(0.4), thread.join()
 """
-NAP = "#include <unistd.h>\nint nap(void) { return usleep(400000) + 1; }  // @nap\n"
+# Nothing below it saves the frame pointer, which its unwind table needs.
+NAP = """
+    #include <sys/syscall.h>
+    #include <unistd.h>
+    int nap(void) { volatile char room[100] = {1}; return syscall(SYS_poll, 0, 0, 400) + room[0]; }  // @nap
+"""
 
 
 @pytest.mark.parametrize("version, engine", [*((v, "auto") for v in [*VERSIONS, "pypy3.9"]), ("3.12", "ptrace")])
@@ -50,8 +55,8 @@ def test_waits_have_their_stack_and_their_cause(work, version, engine):
         ("parent@child", "[child]"),
         ("native@native", "nap@nap", "[sleep]"),
     ]:
-        assert stacks.under(*steps, "[off cpu]", f">{cause}").whole().seconds > 0.15, (cause, stacks.under(steps[0]))
-    waits = stacks.under("hog", "[gil wait]")
+        assert stacks.under(*steps).with_state(cause).whole().seconds > 0.15, stacks.under(steps[0])
+    waits = stacks.under("hog").with_state("[gil wait]")
     if version.endswith("t"):
         assert waits.seconds == 0
     else:
@@ -100,14 +105,14 @@ def test_500_sleeping_threads_are_all_seen_and_never_woken(work, python):
     """
     recording = work.record(python, work.write("main.py", script), options=WALL)
     assert int(recording.stdout) <= 3
-    assert recording.stacks().under("sleeper@read", "[i/o]").seconds > 500
+    assert recording.stacks().under("sleeper@read").with_state("[i/o]").whole().seconds > 500
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, for a namespace")
 def test_waits_in_a_nested_pid_namespace(work, python):
     script = work.write("main.py", "import time\ntime.sleep(0.6)  # @sleep\n")
     stacks = work.record(require("unshare"), "--pid", "--fork", python, script, options=WALL).stacks()
-    assert stacks.under("<module>@sleep", "[sleep]").seconds > 0.3, stacks
+    assert stacks.under("<module>@sleep").with_state("[sleep]").seconds > 0.3, stacks
 
 
 @pytest.mark.parametrize("version, origin", [*((version, None) for version in VERSIONS), (None, "system")])
@@ -130,5 +135,7 @@ def test_collections_show_under_the_line_that_set_them_off(work, version, origin
     """
     options = WALL if version == "3.12" else []
     stacks = work.record(interpreter(version, origin), work.write("main.py", script), options=options).stacks()
-    assert stacks.under("explicit").share("explicit@explicit", "[gc]") > 0.7, stacks
-    assert stacks.under("implicit@implicit", "[gc]").seconds > 0 and "[gc]" not in stacks.under("never").names
+    assert stacks.with_state("[gc]").under("explicit@explicit").share_of(stacks.under("explicit")) > 0.7, stacks
+    assert (
+        stacks.with_state("[gc]").under("implicit@implicit").seconds > 0 and "[gc]" not in stacks.under("never").names
+    )

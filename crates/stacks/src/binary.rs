@@ -96,6 +96,7 @@ pub struct Binary {
     analysed_rules: Memo<Option<Rc<Rule>>>,
     distinct_rules: RefCell<FxHashSet<Rc<Rule>>>,
     return_addresses: Memo<bool>,
+    frame_pointer_distances: Memo<Option<u64>>,
     /// By the start of a function.
     landing_places: Memo<Rc<[u64]>>,
 }
@@ -112,6 +113,7 @@ impl Binary {
             analysed_rules: Memo::default(),
             distinct_rules: RefCell::default(),
             return_addresses: Memo::default(),
+            frame_pointer_distances: Memo::default(),
             landing_places: Memo::default(),
         }
     }
@@ -161,6 +163,21 @@ impl Binary {
             before.next().map_or_else(|| self.table_extent(pc.wrapping_sub(1)).is_some(), arch::ends_with_call)
                 || self.table_rule(pc.wrapping_sub(1)).is_some_and(|rule| rule.is_signal_frame)
         })
+    }
+
+    /// From the stack pointer at `pc`, in the function that holds `inside`.
+    pub fn frame_pointer_distance(&self, inside: u64, pc: u64) -> Option<u64> {
+        self.frame_pointer_distances.get(pc, || {
+            let extent = self.table_extent(inside)?;
+            arch::frame_pointer_distance(self.contents.code(&extent)?, extent.start, pc)
+        })
+    }
+
+    /// Whether the instruction before `pc` is a direct call of the function that holds `inside`.
+    pub fn has_called(&self, pc: u64, inside: u64) -> bool {
+        let call = self.contents.code(&(pc.saturating_sub(arch::CALL_BYTES as u64)..pc));
+        let target = call.and_then(|call| arch::call_target(call, pc));
+        self.table_extent(inside).is_some_and(|extent| Some(extent.start) == target)
     }
 
     pub fn starts_function(&self, address: u64) -> bool {

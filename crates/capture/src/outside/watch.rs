@@ -26,6 +26,7 @@ const REST_FACTOR: u64 = 4;
 #[derive(Default)]
 pub struct Pace {
     pub due_ns: u64,
+    last_cost_ns: u64,
 }
 
 impl Pace {
@@ -35,7 +36,10 @@ impl Pace {
         let period_ns = if round() { period_ns } else { period_ns.max(IDLE_ROUND_NS) };
         // Uneven steps cannot lock onto periodic work.
         let step_ns = period_ns / 2 + hash::mix(hash::mix(start_ns, period_ns), 0) % period_ns;
-        self.due_ns = start_ns + step_ns.max((sys::thread_cpu_ns() - start_cpu_ns) * (REST_FACTOR + 1));
+        // One slow round means only that a library was opened.
+        let cost_ns = sys::thread_cpu_ns() - start_cpu_ns;
+        let steady_cost_ns = cost_ns.min(std::mem::replace(&mut self.last_cost_ns, cost_ns));
+        self.due_ns = start_ns + step_ns.max(steady_cost_ns * (REST_FACTOR + 1));
     }
 }
 

@@ -39,7 +39,12 @@ impl Restarted {
 
 /// For a thread that has stopped for something that it would not have noticed. `began_ns` tells a time at which the
 /// call had already begun.
-pub fn mend(tid: u32, mut registers: SavedRegisters, restarted: &mut Option<Restarted>, began_ns: impl FnOnce() -> u64) {
+pub fn mend(
+    tid: u32,
+    mut registers: SavedRegisters,
+    restarted: &mut Option<Restarted>,
+    began_ns: impl FnOnce() -> u64,
+) {
     let Some(number) = registers.call().filter(|&number| was_cut_short(tid, number, &registers)) else { return };
     let now_ns = sys::now_ns();
     let timeout = timeout(tid, number, &registers.arguments());
@@ -68,7 +73,8 @@ pub fn follow(tid: u32, registers: SavedRegisters, restarted: &mut Option<Restar
 /// Whether the kernel would have discarded the signal.
 pub fn is_ignored(tid: u32, signal: i32) -> bool {
     let by_default = [libc::SIGCHLD, libc::SIGURG, libc::SIGWINCH, libc::SIGCONT].contains(&signal);
-    Status::of(tid).is_some_and(|its| its.has_signal("SigIgn", signal) || by_default && !its.has_signal("SigCgt", signal))
+    Status::of(tid)
+        .is_some_and(|its| its.has_signal("SigIgn", signal) || by_default && !its.has_signal("SigCgt", signal))
 }
 
 fn was_cut_short(tid: u32, number: i64, registers: &SavedRegisters) -> bool {

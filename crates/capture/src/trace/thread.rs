@@ -55,7 +55,7 @@ impl Thread {
             tid,
             task: Task::new(pid, tid),
             reviewed: Statistics::default(),
- blocked: None,
+            blocked: None,
             trigger: Trigger::None,
             stale: None,
             owed_ns: 0,
@@ -128,7 +128,10 @@ impl Thread {
         if let Trigger::Interrupt { is_pending: is_pending @ false, .. } = &mut self.trigger
             && self.task.blocked() == Some(None)
         {
-            ptrace::interrupt(self.tid);
+            // A restarted call stops at its end anyway, and must be let come to it.
+            if self.restarted.is_none() {
+                ptrace::interrupt(self.tid);
+            }
             *is_pending = true;
         }
     }

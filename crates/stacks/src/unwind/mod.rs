@@ -2,7 +2,7 @@
 //!
 //! Each step tries the unwind table, then analysis of the code, and believes a result only if it leads to a return
 //! address. Where both fail there is a gap, and the walk starts again at the next point that a runtime can vouch for.
-//! It never searches the stack for something that looks like a frame: stale ones look just as good.
+//! It never searches the stack for something that merely looks like a frame: stale ones look just as good.
 
 mod rule;
 mod tables;
@@ -11,7 +11,7 @@ mod trail;
 use std::cell::Cell;
 
 use walk::Memory;
-use walk::arch::Registers;
+use walk::arch::{FRAME_POINTER, Registers};
 
 pub use rule::{Base, Formula, Lack, Rule, Value};
 pub use tables::UnwindTables;
@@ -21,6 +21,8 @@ use crate::address_space::AddressSpace;
 use crate::stack_image::StackView;
 
 const MAX_FRAMES: usize = 1 << 20;
+/// How much a frame of varying size may hold and still be crossed without its frame pointer.
+const MAX_VARYING_BYTES: u64 = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Address {
@@ -187,7 +189,12 @@ impl Memory for Watched<'_> {
 pub type Caller = Option<(Registers, Address)>;
 
 pub fn step(space: &AddressSpace, stack: &impl Memory, registers: &Registers, address: Address) -> Result<Caller, Gap> {
-    let by_table = space.table_rule(address.inside()).map(|rule| follow(&rule, stack, registers));
+    let by_table = space.table_rule(address.inside()).map(|rule| match follow(&rule, stack, registers) {
+        Err(Gap::LostRegister) if registers.get(FRAME_POINTER).is_none() => {
+            without_frame_pointer(space, &rule, stack, registers, address).ok_or(Gap::LostRegister)
+        }
+        followed => followed,
+    });
     match by_table {
         Some(Ok(None)) => return Ok(None),
         Some(Ok(Some(caller @ (_, Address::Interrupted(_))))) => return Ok(Some(caller)),
@@ -207,6 +214,32 @@ pub fn step(space: &AddressSpace, stack: &impl Memory, registers: &Registers, ad
         (None, _) if space.find(address.inside()).is_some() => Err(Gap::NoTable),
         (None, _) => Err(Gap::UnknownCode),
     }
+}
+
+/// The function's own code tells where its frame pointer is. If the frame's size varies, as in libffi's calls, only a
+/// return address close by that follows a call of this very function will do.
+fn without_frame_pointer(
+    space: &AddressSpace,
+    rule: &Rule,
+    stack: &impl Memory,
+    registers: &Registers,
+    address: Address,
+) -> Option<Caller> {
+    let region = space.find(address.inside())?;
+    let (binary, inside) = (&region.module.binary, region.stated(address.inside()));
+    let caller_at = |distance: u64| {
+        let mut registers = *registers;
+        registers.set(FRAME_POINTER, registers.sp().checked_add(distance));
+        follow(rule, stack, &registers).ok()?
+    };
+    let caller = match binary.frame_pointer_distance(inside, region.stated(address.pc())) {
+        Some(distance) => caller_at(distance),
+        None => (0..=MAX_VARYING_BYTES)
+            .step_by(size_of::<u64>())
+            .filter_map(caller_at)
+            .find(|(_, to)| binary.has_called(region.stated(to.pc()), inside)),
+    };
+    caller.map(Some)
 }
 
 fn follow(rule: &Rule, stack: &impl Memory, registers: &Registers) -> Result<Caller, Gap> {

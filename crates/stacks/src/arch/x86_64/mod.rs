@@ -1,4 +1,5 @@
 mod epilogue;
+mod prologue;
 pub mod pypy;
 
 use std::ops::Range;
@@ -6,6 +7,7 @@ use std::ops::Range;
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, OpKind, Register};
 
 pub use epilogue::rule_from_code;
+pub use prologue::{call_target, frame_pointer_distance};
 
 /// A call instruction is at most this long, leaving prefixes aside.
 pub const CALL_BYTES: usize = 7;
