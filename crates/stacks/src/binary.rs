@@ -69,7 +69,17 @@ impl Contents {
     }
 
     pub fn is_executable(&self) -> bool {
-        self.segment(elf::INTERPRETER).is_some()
+        self.segment(elf::INTERPRETER).is_some() || self.is_static_executable()
+    }
+
+    fn is_static_executable(&self) -> bool {
+        use object::elf::{DF_1_PIE, DT_FLAGS_1};
+        let Some(dynamic) = self.segment(elf::DYNAMIC) else {
+            return elf::Header::read(&self.bytes, 0).is_some_and(|header| header.entry != 0);
+        };
+        let entry = |index: u64| walk::Memory::value::<[u64; 2]>(&self.bytes, dynamic.offset.wrapping_add(16 * index));
+        let mut entries = (0..dynamic.file_size / 16).map_while(entry);
+        entries.any(|[tag, value]| tag == DT_FLAGS_1 as u64 && value & DF_1_PIE as u64 != 0)
     }
 
     pub fn build_id(&self) -> Option<&'static [u8]> {

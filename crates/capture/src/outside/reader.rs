@@ -111,6 +111,11 @@ impl Reader {
 }
 
 impl Reading {
+    /// Of where the thread is, in native and in Python code.
+    pub fn fingerprint(&self) -> u64 {
+        walk::hash::bytes(walk::hash::bytes(0, self.header.registers.as_bytes()), self.entries.as_bytes())
+    }
+
     /// A sample without weight only tells where the thread is.
     pub fn send(self, context: &mut Context, image: &mut Image, user_ns: u64, kernel_ns: u64) {
         for (key, record) in self.codes {

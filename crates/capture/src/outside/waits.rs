@@ -31,6 +31,7 @@ pub struct Watched {
     booked_ns: u64,
     preempted_ns: u64,
     still_looks: u32,
+    last_read: u64,
 }
 
 impl Watched {
@@ -46,6 +47,7 @@ impl Watched {
             booked_ns: 0,
             preempted_ns: 0,
             still_looks: 0,
+            last_read: 0,
         }
     }
 
@@ -140,9 +142,14 @@ impl Watched {
         if image.python.is_none() && image.pypy.is_none() {
             image.find_modules(context);
         }
-        let reading = self.reader.read(image, at.registers)?;
-        // If it has run meanwhile, what was read may never have existed.
-        (self.task.blocked()? == Some(at) && self.task.statistics()? == seen).then_some(())?;
+        let (start_ns, reading) = (sys::now_ns(), self.reader.read(image, at.registers)?);
+        let repeats = std::mem::replace(&mut self.last_read, reading.fingerprint()) == self.last_read;
+        self.task.blocked()?.filter(|after| after.registers == at.registers)?;
+        // If it has run meanwhile, what was read may never have existed. But some waits are renewed faster than they
+        // can be read, as PyPy's for the GIL is. Those are believed once two readings agree.
+        let after = self.task.statistics()?;
+        let has_only_stirred = 2 * after.run_ns.saturating_sub(seen.run_ns) <= sys::now_ns() - start_ns;
+        (after == seen || repeats && has_only_stirred).then_some(())?;
         image.find_modules(context);
         reading.send(context, image, 0, 0);
         Some(())
