@@ -79,7 +79,7 @@ impl Contents {
         };
         let entry = |index: u64| walk::Memory::value::<[u64; 2]>(&self.bytes, dynamic.offset.wrapping_add(16 * index));
         let mut entries = (0..dynamic.file_size / 16).map_while(entry);
-        entries.any(|[tag, value]| tag == DT_FLAGS_1 as u64 && value & DF_1_PIE as u64 != 0)
+        entries.any(|[tag, value]| tag == DT_FLAGS_1.0 as u64 && value & DF_1_PIE.0 != 0)
     }
 
     pub fn build_id(&self) -> Option<&'static [u8]> {
