@@ -1,5 +1,6 @@
 //! The command line as `--help`, the manual and the completions describe it.
 
+use clap::error::{ContextKind, ContextValue};
 use clap::{Command, CommandFactory};
 
 use crate::Arguments;
@@ -34,6 +35,23 @@ pub fn commands() -> Command {
             None => command,
         }
     })
+}
+
+/// Other profilers call their commands `record` and `dump`, or take the program without one.
+pub fn with_tip(mut error: clap::Error) -> clap::Error {
+    let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidSubcommand) else { return error };
+    let tip = match word.as_str() {
+        "record" => "to record a program: coresample run script.py".to_owned(),
+        "dump" => "for the stacks of a running process: coresample stacks PID".to_owned(),
+        _ if word.ends_with(".csprof") => format!("to read a recording: coresample report {word}"),
+        _ if word.ends_with(".py") || ["python", "pypy"].iter().any(|name| word.contains(name)) => {
+            format!("to record a program, put run before it: coresample run {word}")
+        }
+        _ => return error,
+    };
+    error.remove(ContextKind::SuggestedSubcommand);
+    error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    error
 }
 
 /// The generators of completions would offer hidden commands too.

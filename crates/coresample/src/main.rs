@@ -42,7 +42,7 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    let mut matches = help::commands().get_matches();
+    let mut matches = help::commands().try_get_matches().unwrap_or_else(|error| help::with_tip(error).exit());
     if let Some(words) = interpreter::name_in(env::args_os().collect(), &matches) {
         matches = help::commands().get_matches_from(words);
     }

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use profile::recording::Detail;
+use profile::{Clock, Profile};
 use render::terminal::Style;
 
 use crate::commands::export::export_file;
@@ -96,7 +97,11 @@ impl Output {
 
         let mut out = BufWriter::new(io::stderr().lock());
         writeln!(out)?;
-        render::summary::write(&input.load(Detail::Stacks)?, &style, &mut out)?;
+        let profile = input.load(Detail::Stacks)?;
+        render::summary::write(&profile, &style, &mut out)?;
+        if has_mostly_waited(&profile) {
+            writeln!(out, "\nThe program was mostly waiting. Record it with `--clock wall` to see what for.")?;
+        }
         if self.stream.is_none() && self.author.has_peers {
             writeln!(
                 out,
@@ -123,6 +128,15 @@ impl Drop for Output {
             let _ = fs::remove_file(&self.path);
         }
     }
+}
+
+/// Whether CPU time explains little of a run that was long enough to notice.
+fn has_mostly_waited(profile: &Profile) -> bool {
+    const NOTICEABLE_NS: u64 = 500_000_000;
+    profile.runs.iter().any(|(id, run)| {
+        let is_idle = |recorded_ns| recorded_ns >= NOTICEABLE_NS && profile.total_ns() < recorded_ns / 10;
+        run.clock == Clock::Cpu && profile.recorded_ns(id).is_some_and(is_idle)
+    })
 }
 
 /// The system's words, without Rust's "(os error 2)".

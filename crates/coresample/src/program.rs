@@ -3,6 +3,7 @@
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -66,6 +67,9 @@ fn is_script(path: &Path) -> Result<bool> {
     }
     match path.metadata().and_then(|file| if file.is_file() { File::open(path).map(drop) } else { Ok(()) }) {
         Ok(()) => Ok(true),
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            bail!("cannot find the script {}; check its path", path.display())
+        }
         Err(error) => bail!("cannot read the script {}: {}; check its path", path.display(), error.kind()),
     }
 }

@@ -49,6 +49,10 @@ pub struct Annotate {
 
 impl Annotate {
     pub fn execute(self) -> Result<ExitCode> {
+        let is_source = |file: &&PathBuf| file.extension().is_some_and(|ending| ending == "py" || ending == "pyx");
+        if let Some(file) = self.input.files.iter().find(is_source) {
+            bail!("{0} is not a recording; to see only that file, give --source {0}", file.display());
+        }
         let profile = self.input.load(Detail::Totals)?;
         let is_idle = |pattern: &&Pattern| !profile.files.rows().iter().any(|file| pattern.matches_file(file));
         if let Some(pattern) = self.source.iter().find(is_idle) {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use profile::{CallTree, Frame, FrameFlags, FrameId, Layer, Profile, Source, Spent, Split, Weight};
 use rustc_hash::FxHashMap;
 
-use super::{LEAST_SHARE, hottest};
+use super::{hottest, is_hot};
 use crate::labels::{Labels, Place};
 use crate::source::Sources;
 use crate::terminal::{Column, Grid, Paint, Style, Text, cells};
@@ -32,9 +32,8 @@ impl Spot {
 pub fn write(tree: &CallTree, labels: &Labels, style: &Style, out: &mut dyn Write) -> io::Result<()> {
     let profile = tree.profile;
     let [python, below] = spots(tree).map(|spots| hottest(spots, |spot| spot.weight, tree.whole, ROWS));
-    let is_hot =
-        |spots: &[(Place, Spot)]| spots.iter().any(|(_, spot)| spot.weight.share_of(tree.whole) >= LEAST_SHARE);
-    let (mut python, mut below) = match (is_hot(&python), is_hot(&below)) {
+    let has_hot = |spots: &[(Place, Spot)]| spots.iter().any(|(_, spot)| is_hot(spot.weight, tree.whole));
+    let (mut python, mut below) = match (has_hot(&python), has_hot(&below)) {
         (true, false) => (python, Vec::new()),
         (false, true) => (Vec::new(), below),
         _ => (python, below),

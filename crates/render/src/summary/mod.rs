@@ -15,6 +15,7 @@ use crate::trust;
 
 /// Less than this share of the time is not hot.
 const LEAST_SHARE: f64 = 0.01;
+const LEAST_SAMPLES: u64 = 3;
 /// The width that the summary takes where the terminal sets none, or is wider.
 const WIDTH: usize = 120;
 
@@ -48,7 +49,13 @@ fn hottest<K: Ord + Copy, V>(
 ) -> Vec<(K, V)> {
     let mut rows: Vec<_> = rows.into_iter().filter(|(_, row)| weight(row).ns > 0).collect();
     rows.sort_unstable_by_key(|(key, row)| (std::cmp::Reverse(weight(row).ns), *key));
-    let hot = rows.partition_point(|(_, row)| weight(row).share_of(whole) >= LEAST_SHARE);
-    rows.truncate(hot.clamp(1, most));
+    let mut is_first = true;
+    rows.retain(|(_, row)| std::mem::take(&mut is_first) || is_hot(weight(row), whole));
+    rows.truncate(most);
     rows
+}
+
+/// A sample or two say nothing, and would bury the traceback of a program that fails at once. Lost time has none.
+fn is_hot(weight: Weight, whole: Weight) -> bool {
+    weight.share_of(whole) >= LEAST_SHARE && !(1..LEAST_SAMPLES).contains(&weight.samples)
 }

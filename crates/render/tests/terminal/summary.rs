@@ -68,6 +68,13 @@ fn five_samples_are_not_certain() {
 }
 
 #[test]
+fn single_samples_are_not_listed() {
+    let mut sketch = Sketch::new();
+    (1..15).for_each(|line| _ = sketch.add(1, &[&format!("f{line}@/job/app.py:{line}")]));
+    assert_eq!(summary(&sketch.profile(), plain(100)).matches("  app.py:").count(), 1);
+}
+
+#[test]
 fn stays_on_one_screen() {
     let mut sketch = Sketch::new();
     for index in 1..40 {
