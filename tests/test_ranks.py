@@ -55,6 +55,7 @@ def check_simulation(work, *files):
     assert "no sampled process has that rank" in work.coresample("report", *files, "--rank", "3", status=2).stderr
     summary = work.coresample("report", *files, "--summary").stdout
     assert ", 3 ranks" in summary and re.search(r"Minimum +Mean +Maximum", summary) and "waiting in MPI" in summary
+    assert re.search(r" 1 +solve +sim.py:4", summary), summary
 
 
 def test_mpirun_under_the_profiler_gives_one_recording(work, python):
@@ -100,10 +101,10 @@ def test_a_thousand_recordings_add_up(work, python):
         def one(depth): return random.choice(calls)(depth - 1) if depth else sum(range(300))
         def other(depth): return random.choice(calls)(depth - 1) if depth else sum(range(300))
         calls = [one, other]
-        while time.process_time() < 1.2:
+        while time.process_time() < 0.5:
             one(7)
     """
-    recording = work.record(python, work.write("main.py", program), options=["--rate", "4000"], env=as_task(0))
+    recording = work.record(python, work.write("main.py", program), options=["--rate", "2000"], env=as_task(0))
     one = work.folder / "profile-0.rank0.csprof"
     assert not recording.path.exists()
     (work.folder / "job").mkdir()

@@ -8,6 +8,9 @@ use crate::*;
 
 /// With more rows than this, threads no longer have their own.
 const MAX_ROWS: usize = 100_000;
+/// With more samples than this, a timeline gets coarser. No viewer takes as many.
+const MAX_TIMED_ROWS: usize = 2_000_000;
+const FINEST_STEP_NS: u64 = 10_000_000;
 
 /// What is still known of threads and ranks when their samples have been pooled.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,6 +35,8 @@ pub struct Merger {
     pooled: Pooled,
     /// The index of the rows, once they are pooled.
     pool: Option<Totals>,
+    /// The span within which a timeline's like samples are added up, once they are.
+    step_ns: Option<u64>,
 }
 
 struct Ids {
@@ -42,12 +47,12 @@ struct Ids {
 
 impl Merger {
     pub fn new(detail: Detail) -> Self {
-        Self::pooling_above(detail, MAX_ROWS)
+        Self::with_limit(detail, if detail == Detail::Samples { MAX_TIMED_ROWS } else { MAX_ROWS })
     }
 
-    pub fn pooling_above(detail: Detail, max_rows: usize) -> Self {
-        let (builder, total_ns, code_places, pooled, pool) = Default::default();
-        Self { builder, detail, max_rows, total_ns, code_places, pooled, pool }
+    pub fn with_limit(detail: Detail, max_rows: usize) -> Self {
+        let (builder, total_ns, code_places, pooled, pool, step_ns) = Default::default();
+        Self { builder, detail, max_rows, total_ns, code_places, pooled, pool, step_ns }
     }
 
     /// `part` is the profile of one recording.
@@ -60,13 +65,13 @@ impl Merger {
             address: if self.detail == Detail::Stacks { 0 } else { sample.address },
             ..*sample
         };
-        let rows = &mut self.builder.profile.samples;
         let mut batch: Vec<_> = part.samples.iter().map(translate).collect();
         if self.detail == Detail::Samples {
-            rows.append(&mut batch);
+            self.add_to_timeline(batch);
             return Ok(());
         }
 
+        let rows = &mut self.builder.profile.samples;
         part.thread_times().rows().iter().for_each(|&time| _ = self.pooled.threads.push(time));
         self.pooled.imbalance.join(&part.imbalance(), &ids.functions);
         if self.pool.is_none() {
@@ -81,9 +86,33 @@ impl Merger {
         Ok(())
     }
 
+    fn add_to_timeline(&mut self, batch: Vec<Sample>) {
+        let profile = &mut self.builder.profile;
+        let rows = &mut profile.samples;
+        rows.extend(match self.step_ns {
+            Some(step_ns) => coarser(batch, step_ns),
+            None => batch,
+        });
+        if rows.len() <= self.max_rows || profile.runs.len() == 1 {
+            return;
+        }
+        let length_ns = rows.iter().map(|sample| sample.time_ns).max().unwrap_or(0);
+        while rows.len() > self.max_rows / 2 && self.step_ns <= Some(length_ns) {
+            let step_ns = self.step_ns.map_or(FINEST_STEP_NS, |step_ns| step_ns.saturating_mul(4));
+            (*rows, self.step_ns) = (coarser(std::mem::take(rows), step_ns), Some(step_ns));
+        }
+    }
+
     /// The merged profile, with times that count from the start of the earliest run.
     pub fn finish(self) -> Profile {
         let mut profile = Profile { pooled: self.pool.and(Some(self.pooled)), ..self.builder.profile };
+        if let Some(step_ns) = self.step_ns {
+            profile.runs[RunId(0)].notes.push(format!(
+                "The recordings have too many samples for one timeline, so like ones are added up over {} ms. Totals \
+                 are exact. Choose fewer with --rank, or a part with --from and --to.",
+                step_ns / 1_000_000
+            ));
+        }
         let start = profile.runs.rows().iter().map(|run| run.started_unix_ns).min().unwrap_or(0);
         let delays = profile.runs.map(|run| (run.started_unix_ns - start).min(MAX_TOTAL_NS));
         let thread_delays = profile.threads.map(|thread| delays[profile.processes[thread.process].run]);
@@ -137,4 +166,15 @@ impl Merger {
         }
         Ids { threads, functions, stacks }
     }
+}
+
+/// Adds up the like samples within each step of time.
+fn coarser(mut samples: Vec<Sample>, step_ns: u64) -> Vec<Sample> {
+    // No timeline shows addresses, so the step takes their place among what makes samples alike.
+    samples.iter_mut().for_each(|sample| sample.address = sample.time_ns / step_ns);
+    let mut rows = Vec::new();
+    // Each thread's samples are in one recording, so a small index finds nearly all that are alike.
+    samples.chunks(MAX_TIMED_ROWS / 8).for_each(|batch| Totals::default().add(&mut rows, batch));
+    rows.iter_mut().for_each(|sample| sample.address = 0);
+    rows
 }

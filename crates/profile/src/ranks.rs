@@ -43,6 +43,8 @@ pub struct Imbalance {
     pub mpi_wait: Spread,
     /// Self and total time. All that runs below a call of MPI is that call's own.
     pub functions: BTreeMap<FunctionId, [Spread; 2]>,
+    /// The user's own functions, each with the libraries that it calls, but without waiting in MPI.
+    pub users: BTreeMap<FunctionId, Spread>,
 }
 
 impl Imbalance {
@@ -64,6 +66,7 @@ impl Imbalance {
         self.whole.join(other.whole);
         self.mpi_wait.join(other.mpi_wait);
         other.functions.iter().for_each(|(&function, &spreads)| self.join_function(ids[function], spreads));
+        other.users.iter().for_each(|(&function, &spread)| self.users.entry(ids[function]).or_default().join(spread));
     }
 
     fn join_function(&mut self, function: FunctionId, spreads: [Spread; 2]) {
@@ -88,9 +91,20 @@ impl Profile {
         }
         let (calls, waits) = (mpi::calls(self), self.functions.map(mpi::waits));
         let function = |stack| calls[stack].or(Some(self.frames[self.stacks[stack].frame].function));
+        let users = self.innermost(|frame| self.is_users(frame));
         for ((_, rank), samples) in ranks {
-            let waiting = samples.iter().filter(|sample| calls[sample.stack].is_some_and(|call| waits[call]));
-            imbalance.mpi_wait.join(Spread::of(rank, waiting.map(|sample| sample.weight_ns).sum()));
+            let (mut waiting_ns, mut users_ns) = (0, BTreeMap::new());
+            for sample in &samples {
+                if calls[sample.stack].is_some_and(|call| waits[call]) {
+                    waiting_ns += sample.weight_ns;
+                } else if let Some(frame) = users[sample.stack] {
+                    *users_ns.entry(self.frames[frame].function).or_default() += sample.weight_ns;
+                }
+            }
+            imbalance.mpi_wait.join(Spread::of(rank, waiting_ns));
+            for (function, ns) in users_ns {
+                imbalance.users.entry(function).or_default().join(Spread::of(rank, ns));
+            }
             let tree = CallTree::of_these(self, samples);
             imbalance.whole.join(Spread::of(rank, tree.whole.ns));
             for (function, Cost { own, total }) in tree.by_stack(function) {

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use crate::profiles::*;
 
 fn job(ranks: &[Profile], max_rows: usize) -> Profile {
-    let mut merger = Merger::pooling_above(Detail::Stacks, max_rows);
+    let mut merger = Merger::with_limit(Detail::Stacks, max_rows);
     for (rank, profile) in (0..).zip(ranks) {
         let runs = profile.runs.map(|run| Run { rank: Some(rank), ..run.clone() });
         merger.add(&Profile { runs, ..profile.clone() }).unwrap();
@@ -31,6 +31,7 @@ fn imbalance_counts_a_rank_that_lacks_a_function_as_zero() {
     assert_eq!(own("c_solve"), Some(([10, 30, 60], 1)));
     assert_eq!(own("PMPI_Barrier"), Some(([0, 16, 50], 0)));
     assert_eq!(own("c_poll"), None);
+    assert_eq!(found.users.values().map(ms).max(), Some(([10, 30, 60], 1)));
     assert_eq!(ms(&found.mpi_wait), ([0, 30, 50], 0));
     assert_eq!(ms(&found.whole).0, [63; 3]);
 }
@@ -41,6 +42,20 @@ fn rows_stop_growing_with_the_number_of_recordings() {
     let profile = job(&vec![rank; 1000], 10);
     assert_eq!(profile.samples.len(), 4);
     assert_eq!(CallTree::new(&profile).whole.samples, 1000 * u64::from(1 + u32::MAX / 400));
+}
+
+#[test]
+fn a_long_timeline_gets_coarser_and_keeps_its_phases_and_totals() {
+    let mut rank = profile_of(&[("py_a", 1), ("py_b", 1)]);
+    let phases = rank.samples.clone();
+    rank.samples = (0..5120).map(|ms| Sample { time_ns: ms * MS, ..phases[usize::from(ms >= 2560)] }).collect();
+    let mut merger = Merger::with_limit(Detail::Samples, 10_000);
+    (0..100).for_each(|_| merger.add(&rank).unwrap());
+    let profile = merger.finish();
+    assert!((500..=10_000).contains(&profile.samples.len()), "{}", profile.samples.len());
+    assert_eq!(weights_by_stack(&profile).into_values().collect::<Vec<_>>(), [256_000 * MS; 2]);
+    assert!(profile.samples.iter().all(|sample| (sample.time_ns >= 2560 * MS) == (sample.stack == StackId(1))));
+    assert_eq!(profile.runs[RunId(0)].notes.len(), 1);
 }
 
 proptest! {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use profile::{FunctionId, Imbalance, Profile, Spread, mpi};
+use profile::{FunctionId, Imbalance, Profile, Spread};
 
 use super::{Options, Sort};
 use crate::figures::{counted, duration};
@@ -33,29 +33,36 @@ fn chosen(spreads: &[Spread; 2], sort: Sort) -> &Spread {
 pub(super) fn write(profile: &Profile, options: &Options, style: &Style, out: &mut dyn Write) -> io::Result<()> {
     let imbalance = profile.imbalance();
     let (rows, left) = rows(&imbalance, options);
-    let mut grid = table(profile, &imbalance, rows, options.sort);
+    let title = if options.sort == Sort::Total { "Total time per rank" } else { "Self time per rank" };
+    let rows = rows.iter().map(|(function, spreads)| (function, chosen(spreads, options.sort)));
+    let mut grid = table(profile, &imbalance, rows, title);
     if left > 0 {
         grid.across(Text::faint(format!("{}; --all shows them", counted(left as u64, "more row"))));
     }
     grid.write(style, out)
 }
 
-/// With a blank line above, if there are several ranks.
+/// The user's most uneven functions, with a blank line above, if there are several ranks.
 pub fn write_brief(profile: &Profile, style: &Style, out: &mut dyn Write) -> io::Result<()> {
     let imbalance = profile.imbalance();
     if imbalance.ranks < 2 {
         return Ok(());
     }
-    let (mut rows, _) = rows(&imbalance, &Options { least_share: BRIEF_SHARE, ..Options::default() });
-    rows.retain(|&(function, _)| !mpi::waits(&profile.functions[function]));
-    rows.truncate(BRIEF_ROWS);
+    let least_ns = imbalance.mean_ns(&imbalance.whole) as f64 * BRIEF_SHARE;
+    let mut rows: Vec<_> = imbalance.users.iter().collect();
+    rows.retain(|(_, spread)| imbalance.excess_ns(spread) as f64 >= least_ns);
+    rows.sort_by_key(|(_, spread)| Reverse(imbalance.excess_ns(spread)));
     writeln!(out)?;
-    table(profile, &imbalance, rows, Sort::Own).write(style, out)
+    table(profile, &imbalance, rows.into_iter().take(BRIEF_ROWS), "Time per rank").write(style, out)
 }
 
-fn table(profile: &Profile, imbalance: &Imbalance, rows: Vec<(FunctionId, [Spread; 2])>, sort: Sort) -> Grid {
-    let figures = ["Minimum", "Mean", "Maximum", "On rank"].map(Column::figure);
-    let time = Column::text(if sort == Sort::Total { "Total time per rank" } else { "Self time per rank" });
+fn table<'a>(
+    profile: &Profile,
+    imbalance: &Imbalance,
+    rows: impl Iterator<Item = (&'a FunctionId, &'a Spread)>,
+    title: &'static str,
+) -> Grid {
+    let (figures, time) = (["Minimum", "Mean", "Maximum", "On rank"].map(Column::figure), Column::text(title));
     let mut grid = Grid::new(figures.into_iter().chain([time, Column::path("Where").optional()]));
     let mut row = |spread: &Spread, name: Text, home: Text| {
         let times = [imbalance.least_ns(spread), imbalance.mean_ns(spread), spread.most_ns].map(duration);
@@ -67,8 +74,8 @@ fn table(profile: &Profile, imbalance: &Imbalance, rows: Vec<(FunctionId, [Sprea
         }
     }
     let labels = Labels::new(profile);
-    for (function, spreads) in rows {
-        row(chosen(&spreads, sort), cells::name(&profile.functions[function]), Text::faint(labels.home(function)));
+    for (&function, spread) in rows {
+        row(spread, cells::name(&profile.functions[function]), Text::faint(labels.home(function)));
     }
     grid
 }
