@@ -7,15 +7,19 @@ use walk::pypy::{MappedCode, MappedFrame};
 use zerocopy::FromBytes;
 
 use super::traces::{InlinedStack, Location, Routine, Trace};
-use crate::arch::pypy::{end_of_body, first_instruction};
+use crate::arch::pypy::{RETURN_INSTRUCTION, end_of_body, first_instruction};
 
 /// The JIT inlines far less deeply.
 const MAX_DEPTH: usize = 128;
+const BUILT_IN: u64 = 0;
+/// No code object has this id.
+const UNKNOWN: u64 = u64::MAX;
 
 pub fn trace<'a>(bytes: &[u8], routine: impl Fn(u64) -> Option<&'a Routine>) -> Option<Trace> {
     let (MappedCode { start, frame_count, .. }, rest) = MappedCode::read_from_prefix(bytes).ok()?;
     let (frames, code) = rest.split_at_checked((frame_count as usize).checked_mul(size_of::<MappedFrame>())?)?;
-    let frames = frames.chunks_exact(size_of::<MappedFrame>()).flat_map(MappedFrame::read_from_bytes);
+    let mut frames: Vec<_> =
+        frames.chunks_exact(size_of::<MappedFrame>()).flat_map(MappedFrame::read_from_bytes).collect();
     let end = start.checked_add(code.len() as u64).filter(|&end| end > start)?;
 
     // Code of an unknown form is all body, so its stubs have the stack of its last operation.
@@ -23,17 +27,42 @@ pub fn trace<'a>(bytes: &[u8], routine: impl Fn(u64) -> Option<&'a Routine>) -> 
     let body = first.and_then(|(address, code, _)| Some(address..end_of_body(code, address)?)).unwrap_or(start..end);
     let entry = first.and_then(|(address, _, is_called)| is_called.then_some(address));
 
+    if first.is_some() && entry.is_none() {
+        let returns = code[..(body.end - start) as usize].ends_with(&[RETURN_INSTRUCTION]);
+        mend_inherited(&mut frames, code.len() as u64, returns);
+    }
+    // The root leaves a few instructions before the end, or takes the leave of a frame that the map lacks.
+    frames.iter_mut().take(1).for_each(|root| root.to = u64::MAX);
+
     let mut locations = FxHashMap::default();
     let location = |id| {
         let new = || match routine(id) {
             Some(routine) => Location::Python { routine: routine.clone(), line: 0 },
-            None if id == 0 => Location::Builtin(b"built-in".as_slice().into()),
+            None if id == BUILT_IN => Location::Builtin(b"built-in".as_slice().into()),
             None => Location::Unknown,
         };
         locations.entry(id).or_insert_with(|| Rc::new(new())).clone()
     };
-    let stacks = stacks(frames, body.start - start, body.end - start, location).into();
+    let stacks = stacks(frames.into_iter(), body.start - start, body.end - start, location).into();
     Some(Trace { extent: start..end, entry, body, code: code.to_vec(), stacks, ..Trace::default() })
+}
+
+/// A bridge inherits the frames at its guard, but may resume in fewer. It shows by leaving too few of them: a trace
+/// ends with a jump in its root, or returns from that.
+fn mend_inherited(frames: &mut Vec<MappedFrame>, len: u64, returns: bool) {
+    let inherited = frames.iter().take_while(|frame| frame.from == 0).count();
+    if inherited == 0 {
+        return frames.insert(0, MappedFrame { code: BUILT_IN, ..MappedFrame::default() });
+    }
+    let never_left = frames[..inherited].iter().filter(|frame| frame.to >= len).count();
+    let surplus = never_left.saturating_sub(usize::from(!returns)).min(inherited - 1);
+    // The surplus may be the guard's innermost frames, or outer ones that an earlier bridge has passed on.
+    for depth in 1..inherited - surplus {
+        let deeper = frames[depth + surplus];
+        frames[depth] =
+            MappedFrame { code: if deeper.code == frames[depth].code { deeper.code } else { UNKNOWN }, ..deeper };
+    }
+    frames.drain(inherited - surplus..inherited);
 }
 
 /// The stack from each offset on at which it changes.
@@ -46,11 +75,9 @@ fn stacks(
     let mut stacks: Vec<(u32, InlinedStack)> = Vec::new();
     let mut change = |offset: u64, open: &[(u64, Rc<Location>)]| {
         let offset = offset.max(body_start).max(stacks.last().map_or(0, |&(last, _)| last.into()));
-        if offset < body_end {
+        if offset < body_end && !open.is_empty() {
             stacks.pop_if(|(last, _)| u64::from(*last) == offset);
-            // A bridge can return from more frames than the map knows it to be in.
-            let unknown = open.is_empty().then(|| Rc::new(Location::Unknown));
-            stacks.push((offset as u32, open.iter().map(|(_, location)| location.clone()).chain(unknown).collect()));
+            stacks.push((offset as u32, open.iter().map(|(_, location)| location.clone()).collect()));
         }
     };
     let mut open = Vec::new();
@@ -71,6 +98,22 @@ mod tests {
     use zerocopy::IntoBytes;
 
     use super::*;
+
+    #[test]
+    fn a_bridge_loses_the_frames_that_it_never_leaves() {
+        let mended = |inherited: &[(u64, u64)], returns| {
+            let mut frames =
+                inherited.iter().map(|&(code, to)| MappedFrame { code, to, ..Default::default() }).collect();
+            mend_inherited(&mut frames, 99, returns);
+            frames.iter().map(|frame| frame.code).collect::<Vec<_>>()
+        };
+        assert_eq!(mended(&[(4, 99), (8, 50)], false), [4, 8]);
+        assert_eq!(mended(&[(4, 99), (8, 99)], false), [4]);
+        assert_eq!(mended(&[(4, 99), (8, 90)], true), [4]);
+        assert_eq!(mended(&[(4, 99), (8, 99), (8, 50)], false), [4, 8]);
+        assert_eq!(mended(&[(4, 99), (8, 99), (12, 50)], false), [4, UNKNOWN]);
+        assert_eq!(mended(&[], false), [BUILT_IN]);
+    }
 
     #[test]
     fn nested_stretches_become_stacks_and_a_stub_has_that_of_its_jump() {
