@@ -47,6 +47,8 @@ def test_pip_installs_the_command_the_package_and_their_manuals(work, wheel):
     as_user(work, sys.executable, "-m", "pip", "--python", "env/bin/python", "install", "--no-index", wheel)
     python = work.folder / "env/bin/python"
     assert profiles_the_program(work, python, "-m", "coresample", "run") == str(python)
+    block = "import coresample\nwith coresample.profile() as p:\n    sum(n * n for n in range(2_000_000))\nprint(p)"
+    assert "<genexpr>" in as_user(work, python, "-c", block).stdout
 
     version = os.path.basename(wheel).split("-")[1]
     assert as_user(work, "env/bin/coresample", "--version").stdout == f"coresample {version}\n"

@@ -9,6 +9,7 @@ import subprocess
 
 import pytest
 from harness import ROOT, interpreter
+from test_ranks import mpirun
 
 PIDFD_OPEN = 434
 PACKAGE = {"PYTHONPATH": str(ROOT / "python")}
@@ -208,6 +209,18 @@ def test_blocks_nest_and_reports_choose_regions(work, python, how):
         assert work.stacks("all.csprof", "--region", "solve").seconds == about(0.2)
     if how == "run":
         assert work.stacks("all.csprof", "--region", "setup").share("<module>@before") > 0.85
+
+
+def test_each_rank_of_an_mpi_job_has_its_own_blocks(work, python):
+    program = """
+        from mpi4py import MPI
+        with coresample.profile():
+            with coresample.profile() as p:
+                burn(0.2)
+        p.save(f"{MPI.COMM_WORLD.rank}.csprof")
+    """
+    run(work, python, program, mpirun(2))
+    assert work.stacks("1.csprof", "0.csprof", "--rank", 1).under("burn").seconds == about(0.2)
 
 
 def test_the_wall_clock_sees_waits_that_began_before_the_block(work, python):

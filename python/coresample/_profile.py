@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 Path = Union[str, "os.PathLike[str]"]
 
-VIEWER_HEIGHT = 640
+VIEWER_HEIGHT = 760
 
 _numbers = itertools.count(1)
 _started: List["Profile"] = []

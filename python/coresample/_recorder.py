@@ -35,9 +35,10 @@ class Recorder:
     def dump(self) -> bytes:
         """All that it has recorded so far."""
         with tempfile.TemporaryDirectory(prefix="coresample-") as folder:
-            path = os.path.join(folder, "dump.csprof")
-            self.steer("dump", path)
-            with open(path, "rb") as file:
+            self.steer("dump", os.path.join(folder.replace("%", "%%"), "dump.csprof"))
+            # A rank of a parallel job gets its number in the name.
+            (name,) = os.listdir(folder)
+            with open(os.path.join(folder, name), "rb") as file:
                 return file.read()
 
     def finish(self) -> bytes:

@@ -47,7 +47,7 @@ impl Record {
         let invitation = late::invite(self.pid, &session)?;
         let file = tempfile::tempfile().or_else(|_| tempfile::tempfile_in("/dev/shm"));
         let mut file = file.context("cannot make a temporary file; set TMPDIR to a folder that can be written")?;
-        let mut output = Output::open(Some(format!("/proc/self/fd/{}", file.as_raw_fd()).into()))?;
+        let mut output = Output::open(Some(format!("/dev/fd/{}", file.as_raw_fd()).into()))?;
 
         let mut plan = Plan::new(&invitation.command, method);
         let listener = recorder::listen(self.pid, &mut plan);
