@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io::Read;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -13,6 +12,7 @@ use walk::elf::{self, Header, Segments};
 use walk::record::LoadHeader;
 use zerocopy::IntoBytes;
 
+use crate::procfs::{Mapping, Mappings};
 use crate::{ProcessMemory, mapped};
 
 /// A small file that changed this recently may be overwritten in place next, so it is copied instead of mapped.
@@ -64,10 +64,15 @@ impl Search<'_> {
         }
         // The process may have moved to another folder since, or have other mounts than we do.
         let process = PathBuf::from(format!("/proc/{}", self.memory.pid));
-        let mapped_path = self.mapped_path();
+        let mapping = self.mapping_at(self.header.start).filter(|mapping| mapping.path.is_absolute());
         let inside = |path: &Path| process.join("root").join(path.strip_prefix("/").unwrap_or(path));
+        // Only root may follow it, also to a file that has been deleted.
+        let link = |Mapping { addresses, .. }: &Mapping| {
+            process.join(format!("map_files/{:x}-{:x}", addresses.start, addresses.end))
+        };
+        let (link, mapped_path) = (mapping.as_ref().map(link), mapping.map(|mapping| mapping.path));
         let mut candidates =
-            [mapped_path.as_deref().map(inside), Some(inside(path)), Some(process.join("exe"))].into_iter();
+            [mapped_path.as_deref().map(inside), Some(inside(path)), Some(process.join("exe")), link].into_iter();
         let bytes = candidates.find_map(|candidate| open(&candidate?));
         let bytes = bytes.or_else(|| self.keep(self.keepsake())).or_else(|| self.keep(self.loaded_image()?));
         (mapped_path.filter(|_| bytes.is_some()).unwrap_or_else(|| path.components().collect()), bytes)
@@ -96,27 +101,14 @@ impl Search<'_> {
 
     /// Without a build id, two builds can differ only in their symbols. Then the inode tells, while the file is kept.
     fn is_replacement(&self, file: &File, inode: u64) -> bool {
-        const INODE_COLUMN: usize = 4;
         let has_build_id = |file: &[u8]| Segments::of_file(&file)?.build_id(&file, |segment| segment.offset);
-        let kept_inode = || {
-            let line = self.mapping_at(self.header.keepsake.address)?;
-            String::from_utf8_lossy(&line).split_whitespace().nth(INODE_COLUMN)?.parse::<u64>().ok()
-        };
         self.header.keepsake.len > 0
             && mapped::map(file).is_some_and(|mapping| has_build_id(&mapping).is_none())
-            && kept_inode().is_some_and(|kept| kept != inode)
+            && self.mapping_at(self.header.keepsake.address).is_some_and(|kept| kept.inode != inode)
     }
 
-    fn mapping_at(&self, address: u64) -> Option<Vec<u8>> {
-        let maps = fs::read(format!("/proc/{}/maps", self.memory.pid)).ok()?;
-        let start = format!("{:08x}-", address & !(walk::arch::PAGE - 1));
-        maps.split(|&byte| byte == b'\n').find(|line| line.starts_with(start.as_bytes())).map(<[u8]>::to_vec)
-    }
-
-    fn mapped_path(&self) -> Option<PathBuf> {
-        let line = self.mapping_at(self.header.start)?;
-        let path = &line[line.iter().position(|&byte| byte == b'/')?..];
-        Some(std::ffi::OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into())
+    fn mapping_at(&self, address: u64) -> Option<Mapping> {
+        Mappings::of(self.memory.pid).0.into_iter().find(|mapping| mapping.addresses.contains(&address))
     }
 
     fn keepsake(&self) -> Vec<u8> {

@@ -14,6 +14,7 @@ use crate::unwind::{Base, Formula, Rule, Value};
 
 const MAX_INSTRUCTIONS: usize = 50_000;
 const MAX_STORES: usize = 64;
+const FUNCTION_ALIGNMENT: u64 = 16;
 const WORD: i64 = 8;
 
 /// `code_at` gives the bytes from an address on. `starts_function` keeps a path from running on into the next function
@@ -33,6 +34,13 @@ pub fn rule_from_code<C: AsRef<[u8]>>(
         for instruction in decode(code.as_ref(), address) {
             let ran_on =
                 after_call && (instruction.mnemonic() == Mnemonic::Endbr64 || starts_function(instruction.ip()));
+            // Without symbols or tables, only the look of the code tells that another function may start here.
+            let may_start =
+                instruction.ip().is_multiple_of(FUNCTION_ALIGNMENT) || instruction.mnemonic() == Mnemonic::Push;
+            if after_call && may_start && !ran_on && instruction.mnemonic() != Mnemonic::Nop {
+                paths.insert(0, (instruction.ip(), state));
+                break;
+            }
             if ran_on || visited.len() >= MAX_INSTRUCTIONS || !visited.insert(instruction.ip()) {
                 break;
             }
