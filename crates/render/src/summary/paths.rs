@@ -5,7 +5,9 @@
 
 use std::io::{self, Write};
 
-use profile::{Branch, CallTree, Direction, Frame, FunctionId, ModuleFlags, Profile, Weight};
+use profile::{
+    Branch, CallTree, Direction, Frame, Function, FunctionId, Layer, ModuleFlags, ModuleId, Profile, Weight,
+};
 use rustc_hash::FxHashSet;
 
 use super::{LEAST_SHARE, WIDTH, hottest};
@@ -61,10 +63,7 @@ fn parents(branches: &[Branch]) -> Vec<Option<usize>> {
 /// The branches at which paths end, with their time: the total, or the self time where other paths go on.
 fn ends(tree: &CallTree, branches: &[Branch], parents: &[Option<usize>]) -> Vec<(usize, Weight)> {
     let profile = tree.profile;
-    let system_module = |branch: &Branch| {
-        let module = profile.functions[branch.function].module;
-        module.filter(|&module| profile.modules[module].flags.contains(ModuleFlags::SYSTEM))
-    };
+    let system_module = |branch: &Branch| system_module(profile, &profile.functions[branch.function]);
     let mut worth_following = vec![Vec::new(); branches.len()];
     for (index, (branch, &parent)) in branches.iter().zip(parents).enumerate() {
         let Some(parent) = parent else { continue };
@@ -101,11 +100,16 @@ fn ends(tree: &CallTree, branches: &[Branch], parents: &[Option<usize>]) -> Vec<
     ends
 }
 
+fn system_module(profile: &Profile, function: &Function) -> Option<ModuleId> {
+    function.module.filter(|&module| profile.modules[module].flags.contains(ModuleFlags::SYSTEM))
+}
+
 fn is_users(profile: &Profile, function: FunctionId) -> bool {
     profile.is_users(&Frame::of(function))
 }
 
-/// Keeps the leaf, then the calls on either side of the edge of the user's code, then the user's other functions.
+/// Keeps the leaf, then the calls on either side of the edge of the user's code, then the user's other functions,
+/// then the last Python function and the last outside the C library: those say who waits in a `futex`.
 fn shortened(profile: &Profile, labels: &Labels, path: &[FunctionId], room: usize) -> Text {
     let name = |index: usize| {
         let function = &profile.functions[path[index]];
@@ -134,8 +138,17 @@ fn shortened(profile: &Profile, labels: &Labels, path: &[FunctionId], room: usiz
     let users = || inward().filter(|&index| is_users(profile, path[index]));
     let code = inward().find(|&index| !profile.functions[path[index]].is_state());
     let edge = users().next().into_iter().flat_map(|index| [index, index + 1]).filter(|&index| index < path.len());
+    let last = |wanted: &dyn Fn(&Function) -> bool| inward().find(|&index| wanted(&profile.functions[path[index]]));
+    let python = last(&|function| matches!(function.layer, Layer::Python | Layer::PyPyJit));
+    let caller = last(&|function| !function.is_state() && system_module(profile, function).is_none());
     let mut kept = vec![path.len() - 1];
-    for tier in [code.into_iter().chain(edge).collect(), users().collect(), inward().collect::<Vec<_>>()] {
+    let tiers: [Vec<_>; 4] = [
+        code.into_iter().chain(edge).collect(),
+        users().collect(),
+        python.into_iter().chain(caller).collect(),
+        inward().collect(),
+    ];
+    for tier in tiers {
         for index in tier {
             let Err(position) = kept.binary_search(&index) else { continue };
             kept.insert(position, index);

@@ -108,3 +108,13 @@ fn a_long_path_keeps_the_users_call_and_the_leaf() {
     let text = summary(&Sketch::new().add(2000, &frames).profile(), plain(60));
     assert!(text.contains("main > inner0 > … > inner4998 > inner4999\n"), "{text}");
 }
+
+#[test]
+fn a_path_without_the_users_code_keeps_the_caller_of_the_c_library() {
+    let waiting: Vec<_> = (0..9).map(|depth| format!("futex_wait{depth}@/lib/libc.so.6")).collect();
+    let server = format!("serve@{MULTIARRAY}");
+    let frames: Vec<_> = [&server].into_iter().chain(&waiting).map(String::as_str).collect();
+    let mut profile = Sketch::new().add(2000, &frames).profile();
+    profile.modules[profile::ModuleId(1)].flags = profile::ModuleFlags::SYSTEM;
+    assert_has_lines(&summary(&profile, plain(50)), &["100% ±0.1 serve > … > futex_wait7 > futex_wait8"]);
+}
