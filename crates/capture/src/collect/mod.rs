@@ -4,6 +4,7 @@
 //! there, and telling an agent where the interpreter is. Unwinding and symbols can take long, and happen elsewhere.
 
 mod agents;
+mod cadence;
 mod context;
 mod event;
 mod image;

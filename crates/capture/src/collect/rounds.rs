@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use profile::MarkKind;
 
+use super::cadence::Cadence;
 use super::event::Batch;
 use super::schedule::Alarms;
 use super::{Context, Event, Image, Schedule};
@@ -15,8 +16,6 @@ use crate::control::{Command, Request};
 use crate::outside::{Pace, Watch};
 use crate::sys;
 
-const LONGEST_WAIT_NS: u64 = 10_000_000;
-const SEND_EVERY_NS: u64 = 40_000_000;
 const SEND_BYTES: usize = 1 << 20;
 const MAX_BACKLOG_BYTES: usize = 64 << 20;
 
@@ -41,6 +40,7 @@ pub struct Rounds<S> {
     context: Context,
     alarms: Alarms,
     pace: Pace,
+    cadence: Cadence,
     sender: Sender<Batch>,
     backlog: Arc<AtomicUsize>,
     send_due_ns: u64,
@@ -48,8 +48,8 @@ pub struct Rounds<S> {
 
 impl<S: Source> Rounds<S> {
     pub fn new(source: S, context: Context, plan: Schedule, sender: Sender<Batch>, backlog: Arc<AtomicUsize>) -> Self {
-        let alarms = Alarms::new(plan, sys::now_ns());
-        Self { source, context, alarms, pace: Pace::default(), sender, backlog, send_due_ns: 0 }
+        let (alarms, cadence) = (Alarms::new(plan, sys::now_ns()), Cadence::new(sys::now_ns()));
+        Self { source, context, alarms, pace: Pace::default(), cadence, sender, backlog, send_due_ns: 0 }
     }
 
     pub fn run(mut self, requests: &Receiver<Request>) -> Context {
@@ -66,13 +66,21 @@ impl<S: Source> Rounds<S> {
                 break;
             }
             let until_look_ns = if looks { self.pace.due_ns.saturating_sub(sys::now_ns()) } else { u64::MAX };
-            self.source.wait(Duration::from_nanos(until_look_ns.min(LONGEST_WAIT_NS)));
+            let longest_ns = self.longest_wait_ns();
+            self.source.wait(Duration::from_nanos(until_look_ns.min(longest_ns)));
         }
         self.context.outcome.ended_ns = sys::now_ns();
         self.flush_waits(true);
         self.source.finish(&mut self.context);
         let _ = self.sender.send(std::mem::take(&mut self.context.batch));
         self.context
+    }
+
+    /// Starts and stops should be punctual, and sleeping callers are seen only once a round.
+    fn longest_wait_ns(&mut self) -> u64 {
+        let is_steered = self.context.has_paused || self.alarms.are_set();
+        let may_rest = !is_steered && !self.source.watches().any(|(image, _)| image.has_sleeping_callers);
+        self.cadence.longest_wait_ns(sys::now_ns(), may_rest)
     }
 
     /// False if the recording is to end.
@@ -134,7 +142,7 @@ impl<S: Source> Rounds<S> {
     fn send(&mut self) -> bool {
         let batch = std::mem::take(&mut self.context.batch);
         self.context.is_behind = self.backlog.fetch_add(batch.bytes, Relaxed) + batch.bytes >= MAX_BACKLOG_BYTES;
-        self.send_due_ns = sys::now_ns() + SEND_EVERY_NS;
+        self.send_due_ns = self.cadence.sent(&batch, sys::now_ns());
         self.sender.send(batch).is_ok()
     }
 }

@@ -38,6 +38,10 @@ impl Alarms {
         self.stop_ns = self.stop_ns.or(self.duration.take().map(|duration| after(now_ns, duration)));
     }
 
+    pub fn are_set(&self) -> bool {
+        self.start_ns.or(self.stop_ns).is_some()
+    }
+
     pub fn is_time_to_start(&self, now_ns: u64) -> bool {
         self.start_ns.is_some_and(|start_ns| now_ns >= start_ns)
     }
