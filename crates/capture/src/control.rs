@@ -13,7 +13,7 @@ use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
 use std::{iter, process, thread};
 
-use crate::procfs::Status;
+use crate::process::procfs::Status;
 use crate::sys;
 
 /// Followed by the user, the recorder, the process for which it records, and a number that others cannot foresee.

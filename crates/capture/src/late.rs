@@ -4,7 +4,8 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::{Error, Session, procfs, pypy, sys};
+use crate::process::procfs;
+use crate::{Error, Session, pypy, sys};
 
 pub struct Invitation {
     /// What leads an agent to the session.

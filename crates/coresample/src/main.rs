@@ -8,20 +8,14 @@ mod filters;
 mod format;
 mod help;
 mod input;
-mod interpreter;
 mod output;
-mod perf_map;
 mod program;
 mod progress;
 mod recorder;
-mod recording;
-mod sampling;
 mod screen;
-mod sections;
 mod terminal;
 mod values;
 
-use std::env;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -34,6 +28,7 @@ const FAILURE: u8 = 2;
 #[derive(Parser)]
 #[command(name = "coresample", version, about)]
 struct Arguments {
+    // `python -m coresample` names its interpreter, which takes the place of the active environment's.
     #[arg(long, hide = true)]
     python: Option<OsString>,
 
@@ -42,12 +37,9 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    let mut matches = help::commands().try_get_matches().unwrap_or_else(|error| help::with_tip(error).exit());
-    if let Some(words) = interpreter::name_in(env::args_os().collect(), &matches) {
-        matches = help::commands().get_matches_from(words);
-    }
+    let matches = help::commands().try_get_matches().unwrap_or_else(|error| help::with_tip(error).exit());
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    match arguments.command.execute() {
+    match arguments.command.execute(arguments.python) {
         Ok(status) => status,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use capture::launch;
 use walk::loadable::Obstacle;
 
-use crate::sampling::EngineChoice;
+use crate::recorder::sampling::EngineChoice;
 
 #[derive(clap::Args)]
 pub struct Program {
@@ -21,7 +21,7 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn command(self) -> Result<Vec<OsString>> {
+    pub fn command(self, chosen: Option<OsString>) -> Result<Vec<OsString>> {
         let words = self.words;
         let first = Path::new(words.first().context("name a script or a command to run")?);
         let is_for_python = match first.as_os_str().as_encoded_bytes() {
@@ -30,7 +30,7 @@ impl Program {
             [b'-', ..] => bail!("there is no option {}; `coresample run --help` lists them", first.display()),
             _ => is_script(first)?,
         };
-        let command = if is_for_python { [python()?.into()].into_iter().chain(words).collect() } else { words };
+        let command = if is_for_python { [python(chosen)?].into_iter().chain(words).collect() } else { words };
 
         if launch::find_program(&command[0]).is_none() {
             bail!("cannot find the command {}; check the name, or give its path", command[0].display());
@@ -74,11 +74,12 @@ fn is_script(path: &Path) -> Result<bool> {
     }
 }
 
-pub fn python() -> Result<PathBuf> {
+/// The chosen one, or else the active environment's.
+pub fn python(chosen: Option<OsString>) -> Result<OsString> {
     let in_environment =
         env::var_os("VIRTUAL_ENV").map(|root| Path::new(&root).join("bin/python")).filter(|path| path.exists());
     let on_path = || ["python", "python3"].into_iter().find(|name| launch::find_program(OsStr::new(name)).is_some());
-    in_environment.or_else(|| on_path().map(PathBuf::from)).context(
+    chosen.or(in_environment.map(PathBuf::into_os_string)).or_else(|| on_path().map(OsString::from)).context(
         "found no python on PATH; activate an environment, or name one: coresample run -- /path/to/python script.py",
     )
 }

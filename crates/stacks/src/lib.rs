@@ -15,7 +15,6 @@ pub mod cython;
 mod hot_code;
 pub mod jit;
 pub mod module_names;
-mod named_path;
 mod native;
 mod numba;
 mod parallel;

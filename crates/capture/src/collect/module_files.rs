@@ -12,7 +12,7 @@ use walk::elf::{self, Header, Segments};
 use walk::record::LoadHeader;
 use zerocopy::IntoBytes;
 
-use crate::procfs::{Mapping, Mappings};
+use crate::process::procfs::{Mapping, Mappings};
 use crate::{ProcessMemory, mapped};
 
 /// A small file that changed this recently may be overwritten in place next, so it is copied instead of mapped.

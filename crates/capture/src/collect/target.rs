@@ -13,8 +13,9 @@ use zerocopy::IntoBytes;
 use super::{Account, Context, Event, Image};
 use crate::outside::Watch;
 use crate::perf::ThreadClock;
+use crate::process::procfs;
 use crate::session::RingMapping;
-use crate::{Session, procfs, sys};
+use crate::{Session, sys};
 
 /// A lap of the ring should outlast this many rounds of the collector.
 const ROUNDS_PER_LAP: u64 = 8;

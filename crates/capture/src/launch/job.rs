@@ -7,7 +7,7 @@ use std::ffi::c_int;
 use std::ptr;
 
 use super::signals::{self, Received};
-use crate::procfs::Stat;
+use crate::process::procfs::Stat;
 use crate::sys;
 
 /// The recorder's hold on the waiter.

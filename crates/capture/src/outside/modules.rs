@@ -8,7 +8,7 @@ use walk::arch::PAGE;
 use walk::elf::{self, Header};
 use walk::record::{LoadHeader, Span};
 
-use crate::procfs::{Mapping, Mappings, Status};
+use crate::process::procfs::{Mapping, Mappings, Status};
 use crate::{ProcessMemory, sys};
 
 /// The size of the code stays the same when a library takes the place of one as large.

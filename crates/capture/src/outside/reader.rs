@@ -9,7 +9,7 @@ use zerocopy::IntoBytes;
 
 use crate::arch::TID_OFFSETS;
 use crate::collect::{Context, Image};
-use crate::procfs::Status;
+use crate::process::procfs::Status;
 use crate::pypy::CodeMap;
 use crate::sys;
 

@@ -9,7 +9,7 @@ use zerocopy::IntoBytes;
 use super::task::{Blocked, Statistics};
 use super::{Reader, Task};
 use crate::collect::{Context, Image};
-use crate::procfs::Stat;
+use crate::process::procfs::Stat;
 use crate::{arch, sys};
 
 /// Waits too short to be seen go to the next one that is, up to this many periods. The rest was taken by others.

@@ -9,7 +9,7 @@ use walk::{cpython, hash};
 use super::Reader;
 use super::waits::Watched;
 use crate::collect::{Context, Image};
-use crate::procfs::{self, Status};
+use crate::process::procfs::{self, Status};
 use crate::sys;
 
 const IDLE_THREADS_PER_ROUND: usize = 8;

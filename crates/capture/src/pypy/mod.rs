@@ -17,7 +17,8 @@ use walk::elf::Segments;
 use walk::hash;
 use walk::pypy::Layout;
 
-use crate::{Owner, agent_file, mapped, procfs};
+use crate::process::procfs;
+use crate::{Owner, agent_file, mapped};
 
 pub(crate) use code_map::CodeMap;
 

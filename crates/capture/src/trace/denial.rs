@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 
 use super::ptrace;
-use crate::procfs::Status;
+use crate::process::procfs::Status;
 use crate::sys;
 
 const CAP_SYS_PTRACE: u32 = 19;

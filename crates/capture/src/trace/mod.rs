@@ -21,7 +21,7 @@ use crate::collect::{Context, Image, Source};
 use crate::launch::job::Mirror;
 use crate::launch::signals;
 use crate::outside::{Pace, Watch};
-use crate::procfs::{self, Status};
+use crate::process::procfs::{self, Status};
 use crate::{Error, sys};
 use newcomers::{Newcomers, News};
 use ptrace::Change;

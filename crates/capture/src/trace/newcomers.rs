@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use walk::elf;
 
 use crate::collect::Inspectors;
-use crate::procfs::{self, Mappings, Status};
+use crate::process::procfs::{self, Mappings, Status};
 use crate::{mapped, pypy, sys};
 
 const POLL_EVERY_NS: u64 = 10_000_000;

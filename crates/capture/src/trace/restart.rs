@@ -8,7 +8,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
 use super::ptrace;
 use crate::arch::SavedRegisters;
-use crate::procfs::Status;
+use crate::process::procfs::Status;
 use crate::sys;
 
 /// The kernel's own `ERESTARTNOHAND`: start the call again, unless a handler runs first.

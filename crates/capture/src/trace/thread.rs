@@ -8,7 +8,7 @@ use crate::arch::SavedRegisters;
 use crate::collect::Context;
 use crate::outside::{Blocked, Statistics, Task};
 use crate::perf::ThreadClock;
-use crate::procfs::{Stat, Status};
+use crate::process::procfs::{Stat, Status};
 use crate::sys;
 
 /// Both are ignored by default, in case one is on its way when we are killed.

@@ -10,7 +10,7 @@ use super::thread::Thread;
 use crate::arch::SavedRegisters;
 use crate::collect::{Account, Context, Event, Image};
 use crate::outside::Watch;
-use crate::procfs;
+use crate::process::procfs;
 use crate::sys;
 
 pub struct Tracee {

@@ -8,10 +8,8 @@ use capture::trace::{self, Denial, Selection};
 use capture::{Subject, agent_file};
 
 use crate::output::Output;
-use crate::recorder::{self, Keeping};
-use crate::recording::{Plan, Recording};
-use crate::sampling::{Method, Sampling, Timing};
-use crate::sections;
+use crate::recorder::sampling::{Method, Sampling, Timing};
+use crate::recorder::{self, Keeping, Pipeline, Plan, sections};
 
 #[derive(clap::Args)]
 #[command(after_help = "It ends with the processes, after --duration, or at Ctrl-C. They go on as before.\n\n\
@@ -54,11 +52,11 @@ impl Attach {
             _ => format!("{} processes", self.pids.len()),
         };
         let selection = if self.all { Selection::All } else { Selection::Processes(self.pids) };
-        let recording = Recording::start(plan, Subject::Attached(selection))?;
+        let pipeline = Pipeline::start(plan, Subject::Attached(selection))?;
         if !self.keeping.quiet {
             let _ = writeln!(io::stderr(), "Attached to {subject}. Ctrl-C detaches.");
         }
-        recorder::record(recording, listener, &mut output);
+        recorder::record(pipeline, listener, &mut output);
         self.keeping.present(&mut output)?;
         Ok(ExitCode::SUCCESS)
     }

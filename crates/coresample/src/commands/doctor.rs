@@ -30,8 +30,8 @@ enum Finding {
 }
 
 impl Doctor {
-    pub fn execute(self) -> Result<ExitCode> {
-        let python = self.python.map_or_else(|| program::python().map(OsString::from), Ok);
+    pub fn execute(self, python: Option<OsString>) -> Result<ExitCode> {
+        let python = program::python(self.python.or(python));
         let title = python.as_ref().map_or("Python".into(), |python| python.to_string_lossy().into_owned());
         let interpreter =
             python.and_then(try_out).map_or_else(|error| vec![broken(error)], |trial| findings_in(&trial));

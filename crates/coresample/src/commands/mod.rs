@@ -15,6 +15,7 @@ mod stacks;
 mod top;
 mod view;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -52,10 +53,11 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn execute(self) -> Result<ExitCode> {
+    /// `python` stands in for the active environment's.
+    pub fn execute(self, python: Option<OsString>) -> Result<ExitCode> {
         match self {
-            Self::Doctor(command) => command.execute(),
-            Self::Run(command) => command.execute(),
+            Self::Doctor(command) => command.execute(python),
+            Self::Run(command) => command.execute(python),
             Self::Attach(command) => command.execute(),
             Self::Ctl(command) => command.execute(),
             Self::Top(command) => command.execute(),

@@ -1,5 +1,6 @@
 //! `coresample run`
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -8,10 +9,9 @@ use capture::trace::Denial;
 use capture::{Session, Subject, agent_file, launch};
 
 use crate::output::Output;
-use crate::recorder::{self, Keeping};
-use crate::recording::{Plan, Recording};
-use crate::sampling::{Sampling, Timing};
-use crate::{program, sections};
+use crate::program;
+use crate::recorder::sampling::{Sampling, Timing};
+use crate::recorder::{self, Keeping, Pipeline, Plan, sections};
 
 /// What a shell returns for a command that it finds but cannot run.
 const CANNOT_RUN: u8 = 126;
@@ -40,8 +40,8 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn execute(mut self) -> Result<ExitCode> {
-        let command = self.program.command()?;
+    pub fn execute(mut self, python: Option<OsString>) -> Result<ExitCode> {
+        let command = self.program.command(python)?;
         let is_traced = program::needs_ptrace(&command[0], self.sampling.engine)?;
         let method = match is_traced {
             true => self.sampling.with_ptrace(&self.timing)?,
@@ -74,7 +74,7 @@ impl Run {
             Some(session) => Subject::Agents(session, Box::new(move || program.wait().ok())),
             None => Subject::Launched(program),
         };
-        recorder::record(Recording::start(plan, subject)?, listener, &mut output);
+        recorder::record(Pipeline::start(plan, subject)?, listener, &mut output);
         self.keeping.present(&mut output)?;
         Ok(ExitCode::SUCCESS)
     }

@@ -12,8 +12,8 @@ use profile::Clock;
 use render::snapshot;
 
 use super::attach;
-use crate::recording::Recording;
-use crate::sampling::{Sampling, Timing};
+use crate::recorder::Pipeline;
+use crate::recorder::sampling::{Sampling, Timing};
 use crate::terminal;
 
 const ROUND: Duration = Duration::from_millis(10);
@@ -40,22 +40,22 @@ impl Stacks {
     pub fn execute(self) -> Result<ExitCode> {
         let sampling = Sampling { rate: Some("1000".into()), clock: Clock::Wall, ..Sampling::default() };
         let plan = attach::prepare(Some(self.pid), sampling.with_ptrace(&Timing::default())?);
-        let mut recording = Recording::start(plan, Subject::Attached(Selection::Processes(vec![self.pid])))?;
-        let (mut threads, deadline_ns) = (trace::threads_of(self.pid), recording.elapsed_ns() + PATIENCE_NS);
-        let requests = recording.collector.requests();
+        let mut pipeline = Pipeline::start(plan, Subject::Attached(Selection::Processes(vec![self.pid])))?;
+        let (mut threads, deadline_ns) = (trace::threads_of(self.pid), pipeline.elapsed_ns() + PATIENCE_NS);
+        let requests = pipeline.collector.requests();
         // A dump brings all waits up to date, and sampling goes on only while some thread has no stack.
         while requests.send(Request::unanswered(Command::Dump)).is_ok() {
-            while recording.advance(ROUND).is_some_and(|answered| answered.is_empty()) {}
-            recording.assembler.finish();
-            let (alive, seen) = (trace::threads_of(self.pid), snapshot::latest(recording.assembler.profile()));
+            while pipeline.advance(ROUND).is_some_and(|answered| answered.is_empty()) {}
+            pipeline.assembler.finish();
+            let (alive, seen) = (trace::threads_of(self.pid), snapshot::latest(pipeline.assembler.profile()));
             threads.retain(|tid| alive.contains(tid) || seen.contains_key(tid));
-            if threads.iter().all(|tid| seen.contains_key(tid)) || recording.elapsed_ns() > deadline_ns {
+            if threads.iter().all(|tid| seen.contains_key(tid)) || pipeline.elapsed_ns() > deadline_ns {
                 break;
             }
             std::thread::sleep(ROUND);
         }
 
-        let profile = std::mem::take(recording.finish().profile());
+        let profile = std::mem::take(pipeline.finish().profile());
         let profile = if self.all_frames { profile } else { profile::fold_plumbing(profile) };
         let profile = if self.python_only { profile::filter::python_only(profile) } else { profile };
         let mut out = BufWriter::new(io::stdout().lock());

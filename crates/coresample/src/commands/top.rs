@@ -11,8 +11,8 @@ use profile::{Ending, Profile, RunId};
 use render::report::{self, By, Options, Sort};
 
 use super::attach;
-use crate::recording::Recording;
-use crate::sampling::{Sampling, Timing};
+use crate::recorder::Pipeline;
+use crate::recorder::sampling::{Sampling, Timing};
 use crate::screen::Screen;
 use crate::terminal;
 use crate::values::{named, nanoseconds};
@@ -57,11 +57,11 @@ struct View {
 impl Top {
     pub fn execute(self) -> Result<ExitCode> {
         let plan = attach::prepare(self.pids.first().copied(), self.sampling.with_ptrace(&self.timing)?);
-        let mut recording = Recording::start(plan, Subject::Attached(Selection::Processes(self.pids)))?;
+        let mut pipeline = Pipeline::start(plan, Subject::Attached(Selection::Processes(self.pids)))?;
         let mut view = View { options: Options { by: self.by, ..Options::default() }, python_only: false, since_ns: 0 };
         let (screen, mut due_ns) = (Screen::take(), self.interval);
-        'shown: while recording.advance(KEY_DELAY).is_some() {
-            let now_ns = recording.elapsed_ns();
+        'shown: while pipeline.advance(KEY_DELAY).is_some() {
+            let now_ns = pipeline.elapsed_ns();
             for key in screen.iter().flat_map(Screen::keys) {
                 if key == b'q' {
                     break 'shown;
@@ -72,14 +72,14 @@ impl Top {
             if now_ns >= due_ns {
                 due_ns = now_ns.saturating_add(self.interval);
                 view.since_ns = view.since_ns.max(now_ns.saturating_sub(self.window));
-                let ending = recording.ending();
-                view.show(recording.assembler.profile(), ending, screen.as_ref())?;
+                let ending = pipeline.ending();
+                view.show(pipeline.assembler.profile(), ending, screen.as_ref())?;
             }
         }
         // The last view stays in the terminal.
         drop(screen);
-        let ending = recording.ending();
-        view.show(recording.finish().profile(), ending, None)?;
+        let ending = pipeline.ending();
+        view.show(pipeline.finish().profile(), ending, None)?;
         Ok(ExitCode::SUCCESS)
     }
 }

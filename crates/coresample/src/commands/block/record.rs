@@ -13,9 +13,8 @@ use anyhow::{Context, Result, ensure};
 use capture::{Session, Subject, agent_file, late};
 
 use crate::output::Output;
-use crate::recording::{Plan, Recording};
-use crate::sampling::{EngineChoice, Sampling, Timing};
-use crate::{recorder, sections};
+use crate::recorder::sampling::{EngineChoice, Sampling, Timing};
+use crate::recorder::{self, Pipeline, Plan, sections};
 
 #[derive(clap::Args)]
 pub struct Record {
@@ -52,12 +51,12 @@ impl Record {
         let mut plan = Plan::new(&invitation.command, method);
         let listener = recorder::listen(self.pid, &mut plan);
         let await_end = || io::copy(&mut io::stdin(), &mut io::sink()).ok().and(None);
-        let recording = Recording::start(plan, Subject::Agents(session, Box::new(await_end)))?;
+        let pipeline = Pipeline::start(plan, Subject::Agents(session, Box::new(await_end)))?;
         let mut out = io::stdout().lock();
         out.write_all(&[b"", agent.as_os_str().as_bytes(), invitation.session.as_bytes(), b"\0"].join(&0))?;
         out.flush()?;
 
-        recorder::record(recording, listener, &mut output);
+        recorder::record(pipeline, listener, &mut output);
         output.present(None)?;
         out.write_all(b"\0")?;
         io::copy(&mut file, &mut out)?;

@@ -14,7 +14,7 @@ use stacks::source_paths::SourcePaths;
 use stacks::{Assembler, NewProcess, Options, Root};
 use walk::record::Record;
 
-use crate::sampling::Method;
+use crate::recorder::sampling::Method;
 
 /// What is known just before sampling starts.
 pub struct Plan {
@@ -46,7 +46,7 @@ impl Plan {
     }
 }
 
-pub struct Recording {
+pub struct Pipeline {
     pub assembler: Assembler,
     pub collector: Collector,
     /// By the key of their process.
@@ -55,7 +55,7 @@ pub struct Recording {
     start_ns: u64,
 }
 
-impl Recording {
+impl Pipeline {
     pub fn start(plan: Plan, subject: Subject) -> Result<Self> {
         let inspectors =
             Inspectors { find_runtime: stacks::cpython::find_runtime, find_jit_list: stacks::jit::find_list };

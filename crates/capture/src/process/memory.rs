@@ -40,7 +40,7 @@ impl ProcessMemory {
     fn open(&self) -> Option<File> {
         // It is root's once a process has changed its user.
         let open = || File::open(format!("/proc/{}/mem", self.pid)).ok();
-        open().or_else(|| crate::owner::undisguised(open))
+        open().or_else(|| super::owner::undisguised(open))
     }
 }
 

@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
-use crate::procfs::Status;
+use crate::process::procfs::Status;
 use crate::sys;
 
 /// Another user than ours, whose process we profile as root.

@@ -1,5 +1,10 @@
 //! Writing a recording as it grows, and answering `ctl` meanwhile.
 
+mod perf_map;
+mod pipeline;
+pub mod sampling;
+pub mod sections;
+
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -11,9 +16,10 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use profile::recording::Writer;
 use stacks::source_paths::{SourcePath, SourcePaths};
 
+pub use pipeline::{Pipeline, Plan};
+
 use crate::output::Output;
-use crate::recording::{Plan, Recording};
-use crate::{perf_map, terminal};
+use crate::terminal;
 
 /// A recorder that is killed loses at most about this much.
 const WRITE_EVERY: Duration = Duration::from_millis(500);
@@ -63,26 +69,26 @@ pub fn listen(pid: u32, plan: &mut Plan) -> Option<Listener> {
 }
 
 /// Returns when the recording has ended, and a program of ours has too, also if the file could not be written.
-pub fn record(mut recording: Recording, listener: Option<Listener>, output: &mut Output) {
-    listener.into_iter().for_each(|listener| listener.serve(recording.collector.requests()));
+pub fn record(mut pipeline: Pipeline, listener: Option<Listener>, output: &mut Output) {
+    listener.into_iter().for_each(|listener| listener.serve(pipeline.collector.requests()));
     let file = output.reader();
     let writer = output.begin().and_then(Writer::new).and_then(|mut writer| {
         let mut written_ns = 0;
-        while let Some(requests) = recording.advance(WRITE_EVERY) {
-            perf_map::append(&mut recording.assembler);
+        while let Some(requests) = pipeline.advance(WRITE_EVERY) {
+            perf_map::append(&mut pipeline.assembler);
             if !requests.is_empty() || now_ns() - written_ns >= WRITE_EVERY.as_nanos() as u64 {
-                writer.append(recording.assembler.profile())?;
+                writer.append(pipeline.assembler.profile())?;
                 written_ns = now_ns();
             }
             for (request, is_paused) in requests {
                 let file = file.as_ref().filter(|_| request.command == Command::Dump);
-                let copy = file.map(|file| whole_so_far(&mut recording, &mut writer, file)).transpose()?;
+                let copy = file.map(|file| whole_so_far(&mut pipeline, &mut writer, file)).transpose()?;
                 request.answer(is_paused, copy);
             }
         }
         Ok(writer)
     });
-    let mut assembler = recording.finish();
+    let mut assembler = pipeline.finish();
     let written = writer.and_then(|mut writer| writer.append(assembler.profile()));
     // Freeing every parsed binary would only delay the summary.
     std::mem::forget(assembler);
@@ -92,12 +98,12 @@ pub fn record(mut recording: Recording, listener: Option<Listener>, output: &mut
 }
 
 /// Gives the file an ending and takes it back. Up to the length that is returned, it is a whole recording.
-fn whole_so_far(recording: &mut Recording, writer: &mut Writer<impl Write>, file: &File) -> io::Result<(File, u64)> {
-    recording.assembler.finish();
-    recording.assembler.run().ending = Some(recording.ending());
-    writer.append(recording.assembler.profile())?;
+fn whole_so_far(pipeline: &mut Pipeline, writer: &mut Writer<impl Write>, file: &File) -> io::Result<(File, u64)> {
+    pipeline.assembler.finish();
+    pipeline.assembler.run().ending = Some(pipeline.ending());
+    writer.append(pipeline.assembler.profile())?;
     let len = file.metadata()?.len();
-    recording.assembler.run().ending = None;
-    writer.append(recording.assembler.profile())?;
+    pipeline.assembler.run().ending = None;
+    writer.append(pipeline.assembler.profile())?;
     Ok((file.try_clone()?, len))
 }
