@@ -76,10 +76,11 @@ impl<S: Source> Rounds<S> {
         self.context
     }
 
-    /// Starts and stops should be punctual, and sleeping callers are seen only once a round.
+    /// Starts and stops should be punctual, and sleeping callers and traced threads are found only once a round.
     fn longest_wait_ns(&mut self) -> u64 {
         let is_steered = self.context.has_paused || self.alarms.are_set();
-        let may_rest = !is_steered && !self.source.watches().any(|(image, _)| image.has_sleeping_callers);
+        let may_rest =
+            !is_steered && self.source.watches().all(|(image, _)| image.has_agent && !image.has_sleeping_callers);
         self.cadence.longest_wait_ns(sys::now_ns(), may_rest)
     }
 

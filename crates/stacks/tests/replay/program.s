@@ -51,6 +51,22 @@ with_frame_pointer_call:
     .cfi_endproc
     end with_frame_pointer
 
+function with_alloca
+    .cfi_startproc
+    push rbp
+    .cfi_def_cfa_offset 16
+    .cfi_offset rbp, -16
+    mov rbp, rsp
+    .cfi_def_cfa_register rbp
+    sub rsp, rdi
+    call leaf
+with_alloca_call:
+    leave
+    .cfi_def_cfa rsp, 8
+    ret
+    .cfi_endproc
+    end with_alloca
+
 function realigned_kernel
     push rbx
     mov rbx, rsp
