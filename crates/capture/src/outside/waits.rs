@@ -14,8 +14,11 @@ use crate::{arch, sys};
 
 /// Waits too short to be seen go to the next one that is, up to this many periods. The rest was taken by others.
 const UNSEEN_PERIODS: u64 = 8;
-/// A thread that has not moved for this many looks is looked at only in turn with the like.
-const LOOKS_UNTIL_IDLE: u32 = 8;
+/// A thread that has not moved for this many looks is looked at less often. A short wait that follows may then be missed,
+/// and its time go to the long one, so this must be long beside the time between those looks.
+const LOOKS_UNTIL_IDLE: u32 = 200;
+/// CPython renews a wait for the GIL every 5 ms.
+const FRESH_LOOKS: u32 = 8;
 
 pub struct Watched {
     pub tid: u32,
@@ -53,6 +56,10 @@ impl Watched {
 
     pub fn is_idle(&self) -> bool {
         self.still_looks >= LOOKS_UNTIL_IDLE
+    }
+
+    pub fn has_just_moved(&self) -> bool {
+        self.still_looks < FRESH_LOOKS
     }
 
     /// The next look starts the count anew.

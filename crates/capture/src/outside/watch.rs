@@ -133,7 +133,10 @@ impl Watch {
         for label in labels {
             let Some(thread) = self.threads.get_mut(label) else { continue };
             // The holder's line is that of its latest sample, so this cannot wait.
-            if thread.wait.is_some_and(|wait| wait.weight_ns >= piece_ns || wait.gil_holder != 0 && !thread.is_idle()) {
+            if thread
+                .wait
+                .is_some_and(|wait| wait.weight_ns >= piece_ns || wait.gil_holder != 0 && thread.has_just_moved())
+            {
                 thread.flush(context, image);
             }
         }
@@ -141,7 +144,7 @@ impl Watch {
 
     fn name_gil_holders(&mut self, image: &Image, labels: &[u32]) {
         let lock_of = |label: &u32| {
-            let wait = self.threads.get(label).filter(|thread| !thread.is_idle())?.wait?;
+            let wait = self.threads.get(label).filter(|thread| thread.has_just_moved())?.wait?;
             (wait.cause == OffCpu::LOCK).then_some((*label, wait.futex))
         };
         let waiters: Vec<_> = labels.iter().filter_map(lock_of).collect();
