@@ -94,8 +94,10 @@ impl Watched {
         self.still_looks = 0;
         let blocked = self.task.blocked()?.and_then(|blocked| self.explain(context, image, blocked));
         let booked_ns = if let Some(wait) = &mut self.wait {
-            // It went from one wait to the next at some time between the looks.
-            let tail_ns = if blocked.is_some() { unbooked_ns / 2 } else { unbooked_ns };
+            // The wait ended at some time between the looks. If the thread runs now, its run time lags by up to a tick.
+            let counted_ns = statistics.run_ns.saturating_sub(before.run_ns);
+            let lag_ns = (gap_ns.min(sys::tick_ns()) / 2).saturating_sub(counted_ns);
+            let tail_ns = if blocked.is_some() { unbooked_ns / 2 } else { unbooked_ns.saturating_sub(lag_ns) };
             wait.weight_ns += tail_ns;
             self.flush(context, image);
             tail_ns
