@@ -74,6 +74,7 @@ def test_a_recording_is_read_while_it_grows(work):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with work.start(work.tool, "run", "-q", "-o", "live.csprof", "-c", script, **pipes) as process:
         process.stdout.readline()
+        work.coresample("ctl", process.pid, "status")  # It is answered once the file has its start.
         totals = [0]
         while len(totals) < 4:
             found = json.loads(work.coresample("report", "--json", "live.csprof").stdout)
