@@ -48,6 +48,10 @@ impl ThreadClock {
         unsafe { switch(self.event.as_raw_fd(), 0) };
     }
 
+    pub fn period_ns(&self) -> u64 {
+        self.period_ns
+    }
+
     pub fn descriptor(&self) -> u64 {
         self.event.as_raw_fd() as u64
     }

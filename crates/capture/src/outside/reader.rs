@@ -25,6 +25,8 @@ pub struct Reader {
     tid: u32,
     states: ThreadStates,
     pypy_state: u64,
+    /// Those that its last frames were read from.
+    pages: Vec<u64>,
     name: Vec<u8>,
 }
 
@@ -39,11 +41,11 @@ pub struct Reading {
 impl Reader {
     pub fn new(tid: u32, label: u32) -> Self {
         let (pthread, stack_top, states, name) = Default::default();
-        Self { label, pthread, stack_top, tid, states, pypy_state: 0, name }
+        Self { label, pthread, stack_top, tid, states, pypy_state: 0, pages: Vec::new(), name }
     }
 
-    pub fn read(&mut self, image: &mut Image, registers: Registers) -> Option<Reading> {
-        let (time_ns, memory) = (sys::now_ns(), image.memory.snapshot()?);
+    pub fn read(&mut self, image: &mut Image, registers: Registers) -> Reading {
+        let (time_ns, memory) = (sys::now_ns(), image.memory.snapshot_expecting(std::mem::take(&mut self.pages)));
         self.pthread = self.pthread.or_else(|| self.find_pthread(&memory, image));
         let mut frames = Frames { memory: &memory, described: &image.described_code, found: Default::default() };
         let mut flags = SampleHeader::FROM_OUTSIDE;
@@ -59,6 +61,7 @@ impl Reader {
         let (mut entries, codes) = walked.map(|()| frames.found).unwrap_or_default();
         flags |= if walked.is_none() { SampleHeader::PYTHON_UNREADABLE } else { 0 };
         entries.reverse();
+        self.pages = memory.used_pages();
 
         let (address, len) = self.stack_span(image, registers.sp());
         flags |= if len > MAX_STACK_BYTES { SampleHeader::STACK_CUT } else { 0 };
@@ -73,7 +76,7 @@ impl Reader {
             span_count: 1,
             ..SampleHeader::default()
         };
-        Some(Reading { header, entries, stack, codes })
+        Reading { header, entries, stack, codes }
     }
 
     pub fn send_name(&mut self, context: &mut Context, image: &Image, name: Vec<u8>) {

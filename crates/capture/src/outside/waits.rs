@@ -14,9 +14,9 @@ use crate::{arch, sys};
 
 /// Waits too short to be seen go to the next one that is, up to this many periods. The rest was taken by others.
 const UNSEEN_PERIODS: u64 = 8;
-/// A thread that has not moved for this many looks is looked at less often. A short wait that follows may then be missed,
+/// A thread that has not moved for this long is looked at less often. A short wait that follows may then be missed,
 /// and its time go to the long one, so this must be long beside the time between those looks.
-const LOOKS_UNTIL_IDLE: u32 = 200;
+const IDLE_AFTER_NS: u64 = 200_000_000;
 /// CPython renews a wait for the GIL every 5 ms.
 const FRESH_LOOKS: u32 = 8;
 
@@ -33,6 +33,7 @@ pub struct Watched {
     /// The value of "now less run time" up to which time is accounted for.
     booked_ns: u64,
     preempted_ns: u64,
+    moved_ns: u64,
     still_looks: u32,
     last_read: u64,
 }
@@ -49,13 +50,14 @@ impl Watched {
             looked_ns: 0,
             booked_ns: 0,
             preempted_ns: 0,
+            moved_ns: 0,
             still_looks: 0,
             last_read: 0,
         }
     }
 
     pub fn is_idle(&self) -> bool {
-        self.still_looks >= LOOKS_UNTIL_IDLE
+        !self.has_just_moved() && self.looked_ns - self.moved_ns >= IDLE_AFTER_NS
     }
 
     pub fn has_just_moved(&self) -> bool {
@@ -91,7 +93,7 @@ impl Watched {
             return Some(());
         }
 
-        self.still_looks = 0;
+        (self.moved_ns, self.still_looks) = (now_ns, 0);
         let blocked = self.task.blocked()?.and_then(|blocked| self.explain(context, image, blocked));
         let booked_ns = if let Some(wait) = &mut self.wait {
             // The wait ended at some time between the looks. If the thread runs now, its run time lags by up to a tick.
@@ -151,7 +153,7 @@ impl Watched {
         if image.python.is_none() && image.pypy.is_none() {
             image.find_modules(context);
         }
-        let (start_ns, reading) = (sys::now_ns(), self.reader.read(image, at.registers)?);
+        let (start_ns, reading) = (sys::now_ns(), self.reader.read(image, at.registers));
         let repeats = std::mem::replace(&mut self.last_read, reading.fingerprint()) == self.last_read;
         self.task.blocked()?.filter(|after| after.registers == at.registers)?;
         // If it has run meanwhile, what was read may never have existed. But some waits are renewed faster than they

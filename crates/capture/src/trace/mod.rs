@@ -30,6 +30,12 @@ use tracee::Tracee;
 const REVIEW_EVERY_NS: u64 = 200_000_000;
 /// With many busy threads, other work must get its turn too.
 const CHANGES_PER_ROUND: usize = 256;
+/// Waking a CPU from deep sleep can take longer than a sample, and the stopped thread would wait for that. So from this
+/// long before a sample is due until this long after, we only take naps.
+const ALERT_NS: u64 = 500_000;
+const NAP: Duration = Duration::from_micros(20);
+/// At higher rates a CPU has no time to fall so deep.
+const ALERT_FROM_PERIOD_NS: u64 = 4_000_000;
 const LAST_STOP_NS: u64 = 500_000_000;
 const ENDINGS: [c_int; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
 
@@ -65,6 +71,7 @@ pub(crate) struct Tracer {
     review_due_ns: u64,
     /// Of interruptions, where there are no perf events.
     pace: Option<Pace>,
+    stays_alert: bool,
 }
 
 impl Tracer {
@@ -101,7 +108,8 @@ impl Tracer {
 
     fn new(context: &Context, newcomers: Newcomers, program: Option<(u32, Mirror)>) -> Self {
         let (tracees, pace) = (FxHashMap::default(), (!context.uses_perf).then(Pace::default));
-        Self { tracees, newcomers, program, is_over: false, next_key: 0, review_due_ns: 0, pace }
+        let stays_alert = context.uses_perf && context.period_ns >= ALERT_FROM_PERIOD_NS;
+        Self { tracees, newcomers, program, is_over: false, next_key: 0, review_due_ns: 0, pace, stays_alert }
     }
 
     fn threads(&mut self) -> impl Iterator<Item = (&u32, &mut thread::Thread)> {
@@ -203,7 +211,16 @@ impl Source for Tracer {
     }
 
     fn wait(&mut self, patience: Duration) {
-        let until_due = self.pace.as_ref().map(|pace| Duration::from_nanos(pace.due_ns.saturating_sub(sys::now_ns())));
+        let now_ns = sys::now_ns();
+        let until_due = match &self.pace {
+            Some(pace) => Some(Duration::from_nanos(pace.due_ns.saturating_sub(now_ns))),
+            None if self.stays_alert => {
+                let coming =
+                    self.threads().map(|(_, thread)| thread.due_ns).filter(|due_ns| due_ns + ALERT_NS > now_ns);
+                coming.min().map(|due_ns| Duration::from_nanos(due_ns.saturating_sub(now_ns + ALERT_NS)).max(NAP))
+            }
+            None => None,
+        };
         // With a program of ours, the signals that end things are the program's.
         let endings = ENDINGS.into_iter().filter(|_| self.program.is_none());
         let awaited = signals::set_of(endings.chain([libc::SIGCHLD]));

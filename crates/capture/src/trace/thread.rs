@@ -32,6 +32,8 @@ pub struct Thread {
     owed_ns: u64,
     last_cost_ns: u64,
     rest_until_ns: u64,
+    /// When its next sample comes, if it keeps running.
+    pub due_ns: u64,
     kernel_ns: u64,
 }
 
@@ -61,6 +63,7 @@ impl Thread {
             owed_ns: 0,
             last_cost_ns: 0,
             rest_until_ns: 0,
+            due_ns: 0,
             kernel_ns: 0,
         };
         if !context.uses_perf {
@@ -160,7 +163,11 @@ impl Thread {
         (sys::now_ns() >= self.rest_until_ns && self.owed_ns > 0).then(|| std::mem::take(&mut self.owed_ns))
     }
 
+    /// Call it once the thread goes on.
     pub fn charge(&mut self, cost_ns: u64) {
+        if let Trigger::Clock(clock, _) = &self.trigger {
+            self.due_ns = sys::now_ns() + clock.period_ns();
+        }
         self.rest_until_ns = sys::now_ns() + cost_ns.min(self.last_cost_ns) * REST_FACTOR;
         self.last_cost_ns = cost_ns;
     }

@@ -125,7 +125,7 @@ impl Tracee {
             self.image.find_modules(context);
         }
         let start_ns = sys::now_ns();
-        let reading = self.watch.add(self.image.pid(), tid).and_then(|reader| {
+        let reading = self.watch.add(self.image.pid(), tid).map(|reader| {
             reader.pthread = registers.pthread();
             reader.read(&mut self.image, registers.general())
         });
