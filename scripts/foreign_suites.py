@@ -1,7 +1,7 @@
 """Runs CPython's or NumPy's own tests with and without coresample, and lists each test whose result differs.
 
     PYTHON scripts/foreign_suites.py cpython [TEST...]      PYTHON needs its `test` package
-    PYTHON scripts/foreign_suites.py numpy [MODULE...]      PYTHON needs numpy, pytest and hypothesis
+    PYTHON scripts/foreign_suites.py numpy [MODULE...]      PYTHON needs numpy, pytest, hypothesis, meson and ninja
 
 Without names, the whole suite runs. A test that differs is run once more both ways, since some are flaky by themselves.
 """
