@@ -216,6 +216,19 @@ SCENARIO(across_fork_and_exec) {
     execv(program, command);
 }
 
+// A sample that comes while the signal is handed to the kernel must not take its place.
+SCENARIO(pending_across_many_execs) {
+    if (getenv("AFTER_EXEC")) _exit(pending());
+    int kept = 0;
+    setenv("AFTER_EXEC", "1", 1), sigprocmask(SIG_BLOCK, only(SIGURG), NULL);
+    for (int round = 0; round < 100; round++) {
+        pid_t child = fork();
+        if (child == 0) raise(SIGURG), burn(4), execl(program, program, "pending_across_many_execs", NULL), _exit(0);
+        kept += status_of(child) != 0;
+    }
+    SHOW(kept);
+}
+
 SCENARIO(through_a_shell) {
     char line[4096];
     snprintf(line, sizeof line, "'%s' state; '%s' state | cat", program, program);

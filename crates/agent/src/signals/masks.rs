@@ -296,7 +296,7 @@ unsafe extern "C" fn sigpending(set: *mut sigset_t) -> c_int {
     if let Some(thread) = Thread::current().filter(|_| result == 0) {
         // SAFETY: the call has just filled it in.
         let set = unsafe { &mut *set };
-        let is_pending = thread.view.has_held() || (first_word(set) & OURS != 0 && pending::sift());
+        let is_pending = thread.view.has_held() || (first_word(set) & OURS != 0 && pending::sift(&thread.view));
         set_first_word(set, first_word(set) & !OURS | if is_pending { OURS } else { 0 });
     }
     result

@@ -163,9 +163,10 @@ pub fn around_exec(has_agent: bool, exec: impl FnOnce() -> c_int) -> c_int {
     let is_ours = process::current().is_some_and(|process| process.is_this_one());
     let is_blocked = || sys::change_mask(libc::SIG_BLOCK, 0) & bit(SIGNAL) != 0;
     let Some(thread) = Thread::current().filter(|_| is_ours && is_blocked()) else { return exec() };
-    // A sample may still come on the way into the call, and only another agent would know it for what it is.
-    let is_paused = !has_agent && thread.retire();
-    pending::give_to_kernel(thread);
+    // A sample may still come on the way into the call. It could swallow the program's signal, and only another agent
+    // would know it for what it is.
+    let is_paused = (!has_agent || pending::sift(&thread.view)) && thread.retire();
+    pending::give_to_kernel(&thread.view);
     let result = exec();
     if is_paused {
         thread.resume();

@@ -10,7 +10,7 @@ use core::sync::atomic::Ordering::SeqCst;
 use libc::{siginfo_t, sigset_t};
 use walk::session::SIGNAL;
 
-use super::{Sender, actions, bit, first_word, sender};
+use super::{Sender, View, actions, bit, first_word, sender};
 use crate::thread::Thread;
 use crate::{libc_next, process, sys};
 
@@ -21,34 +21,33 @@ pub fn has_descriptor() -> bool {
     HAS_DESCRIPTOR.load(SeqCst)
 }
 
-/// Drops the samples that are pending, and tells whether one of the program's signals is. It must be really blocked.
-pub fn sift() -> bool {
-    // One for the thread and one for the process.
-    let (mut kept, mut is_programs) = ([None; 2], false);
-    let mut places = kept.iter_mut();
-    while places.len() > 0
-        && let Some(info) = sys::take_pending(bit(SIGNAL))
-    {
-        let sender = sender(&info);
-        is_programs |= matches!(sender, Sender::Program);
-        if !matches!(sender, Sender::Clock(_))
-            && let Some(place) = places.next()
-        {
-            *place = Some(info);
-        }
-    }
-    kept.iter().flatten().for_each(requeue);
-    is_programs
+/// Takes all that is pending, and returns what is the program's: at most one for the thread and one for the process.
+fn drain() -> [Option<siginfo_t>; 2] {
+    let mut programs = core::iter::from_fn(|| sys::take_pending(bit(SIGNAL)))
+        .filter(|info| matches!(sender(info), Sender::Program))
+        .fuse();
+    [programs.next(), programs.next()]
 }
 
-/// Makes the signals that we hold pending in the kernel. Our signal must be really blocked.
-pub fn give_to_kernel(thread: &Thread) {
-    sift();
-    [thread.view.take_held(), thread.view.take_held()].iter().flatten().for_each(requeue);
+/// Drops the samples that are pending, and tells whether one of the program's signals is. It must be really blocked.
+pub fn sift(view: &View) -> bool {
+    let programs = drain();
+    for info in programs.iter().flatten() {
+        // Given back to the kernel, one for this thread would be lost if a sample had just taken its place.
+        if info.si_code == libc::SI_TKILL && !has_descriptor() { view.hold(info) } else { requeue(info) }
+    }
+    view.release_held();
+    programs[0].is_some() || view.has_held()
+}
+
+/// Makes the signals that we hold pending in the kernel. Our signal must be really blocked. If there are any, the
+/// thread must also be retired, or a sample could take their place.
+pub fn give_to_kernel(view: &View) {
+    drain().iter().chain(&[view.take_held(), view.take_held()]).flatten().for_each(requeue);
 }
 
 pub fn requeue(info: &siginfo_t) {
-    if [libc::SI_TKILL, super::masks::RELEASE_CODE].contains(&info.si_code) {
+    if info.si_code == libc::SI_TKILL {
         sys::send_to_thread(sys::tid(), info);
     } else {
         sys::send_to_process(info);
@@ -59,7 +58,7 @@ pub fn requeue(info: &siginfo_t) {
 /// lost from here on. The caller must keep the signal really blocked.
 pub fn step_aside(thread: &Thread) {
     thread.retire();
-    give_to_kernel(thread);
+    give_to_kernel(&thread.view);
     thread.view.set_blocks(false);
 }
 

@@ -89,8 +89,7 @@ fn under_mask(mask: Option<&sigset_t>, wait: impl FnOnce() -> c_int) -> c_int {
     view.notice(real_mask);
     if real_mask & bit(SIGNAL) != 0 {
         // A handler's mask has kept samples pending, and they would end the wait.
-        pending::sift();
-        view.release_held();
+        pending::sift(view);
     }
     if !view.blocks() {
         return wait();
