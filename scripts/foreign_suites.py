@@ -7,15 +7,24 @@ Without names, the whole suite runs. A test that differs is run once more both w
 """
 
 import argparse
+import importlib.util
 import os
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 TOOL = os.environ.get("CORESAMPLE", str(Path(__file__).resolve().parents[1] / "target/release/coresample"))
 OUTCOMES = {"failure", "error", "skipped"}
+
+
+class Comparison(NamedTuple):
+    passed: int
+    differing: int
+    lines: list[str]
 
 
 def results(suite: str, name: str, prefix: list[str], options: list[str]) -> dict[str, str]:
@@ -38,8 +47,27 @@ def results(suite: str, name: str, prefix: list[str], options: list[str]) -> dic
 
 def whole(suite: str) -> list[str]:
     if suite == "numpy":
-        return ["numpy"]
+        spec = importlib.util.find_spec("numpy")
+        assert spec and spec.origin, "this Python has no NumPy"
+        package = Path(spec.origin).parent
+        folders = sorted(folder for folder in package.rglob("tests") if any(folder.glob("test_*.py")))
+        return [".".join(folder.relative_to(package.parent).parts) for folder in folders]
     return subprocess.check_output([sys.executable, "-m", "test", "--list-tests"], text=True).split()
+
+
+def compare(suite: str, name: str, profiler: list[str], options: list[str]) -> Comparison:
+    def attempt() -> tuple[dict[str, str], dict[str, str], set[str]]:
+        bare, profiled = (results(suite, name, prefix, options) for prefix in ([], profiler))
+        return bare, profiled, {test for test in bare.keys() | profiled.keys() if bare.get(test) != profiled.get(test)}
+
+    bare, profiled, first = attempt()
+    second = first
+    if first:
+        bare, profiled, second = attempt()
+    lines = [f"  {test}: differed in one run of two" for test in sorted(first ^ second)]
+    lines += [f"  {test}: {bare.get(test)} bare, {profiled.get(test)} profiled" for test in sorted(first & second)]
+    lines += [f"{name}: {len(bare) - 1} tests, {len(first & second)} differ"]
+    return Comparison(list(profiled.values()).count("passed"), len(first & second), lines)
 
 
 def main() -> int:
@@ -48,26 +76,17 @@ def main() -> int:
     parser.add_argument("names", nargs="*")
     parser.add_argument("--engine", default="auto")
     parser.add_argument("--rate", default="1000")
+    parser.add_argument("--jobs", type=int, default=1, help="how many modules run at once")
     parser.add_argument("--option", action="append", default=[], help="for the suite's own runner")
     arguments = parser.parse_args()
     profiler = [os.path.abspath(TOOL), "run", "-q", "--engine", arguments.engine, "--rate", arguments.rate, "--"]
 
     passed = differing = 0
-    for name in arguments.names or whole(arguments.suite):
-        suspects: set[str] | None = None
-        for _ in range(2):
-            bare, profiled = (results(arguments.suite, name, prefix, arguments.option) for prefix in ([], profiler))
-            different = {test for test in bare.keys() | profiled.keys() if bare.get(test) != profiled.get(test)}
-            for test in sorted((suspects or set()) ^ different if suspects else []):
-                print(f"  {test}: differed in one run of two")
-            suspects = different if suspects is None else suspects & different
-            if not suspects:
-                break
-        for test in sorted(suspects or []):
-            print(f"  {test}: {bare.get(test)} bare, {profiled.get(test)} profiled")
-        passed += list(profiled.values()).count("passed")
-        differing += len(suspects or [])
-        print(f"{name}: {len(bare) - 1} tests, {len(suspects or [])} differ", flush=True)
+    names = arguments.names or whole(arguments.suite)
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        for found in pool.map(lambda name: compare(arguments.suite, name, profiler, arguments.option), names):
+            print(*found.lines, sep="\n", flush=True)
+            passed, differing = passed + found.passed, differing + found.differing
     print(f"{passed} passed under the profiler, {differing} differ")
     return 1 if differing or not passed else 0
 
