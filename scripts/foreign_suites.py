@@ -9,10 +9,11 @@ Without names, the whole suite runs. A test that differs is run once more both w
 import argparse
 import importlib.util
 import os
+import signal
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -81,10 +82,13 @@ def main() -> int:
     arguments = parser.parse_args()
     profiler = [os.path.abspath(TOOL), "run", "-q", "--engine", arguments.engine, "--rate", arguments.rate, "--"]
 
+    # A shell's `&` has it ignored, and some tests then wait for it for ever.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     passed = differing = 0
     names = arguments.names or whole(arguments.suite)
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        for found in pool.map(lambda name: compare(arguments.suite, name, profiler, arguments.option), names):
+        jobs = [pool.submit(compare, arguments.suite, name, profiler, arguments.option) for name in names]
+        for found in (job.result() for job in as_completed(jobs)):
             print(*found.lines, sep="\n", flush=True)
             passed, differing = passed + found.passed, differing + found.differing
     print(f"{passed} passed under the profiler, {differing} differ")

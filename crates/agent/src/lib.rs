@@ -11,6 +11,7 @@
 extern crate std;
 
 mod arch;
+mod channel;
 mod exec;
 mod guard;
 mod late;
@@ -22,6 +23,7 @@ mod pypy_log;
 mod sampler;
 mod signals;
 mod sys;
+mod text;
 mod thread;
 
 // Before glibc 2.34, the first two are libraries of their own.

@@ -2,15 +2,16 @@
 
 use core::cell::UnsafeCell;
 use core::ffi::{CStr, c_void};
+use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU8, AtomicU64};
 
 use walk::record::{ProcessHeader, kind};
-use walk::ring::Ring;
-use walk::session::{self, Header, Shared, Slot};
+use walk::session::{self, Shared};
 use zerocopy::IntoBytes;
 
+use crate::channel::Channel;
 use crate::sys::{self, File, PATH_BYTES};
+use crate::text::{self, Text};
 use crate::{libc_next, sampler, signals, thread};
 
 const UNTRIED: u8 = 0;
@@ -37,21 +38,6 @@ pub struct Process {
     command: Text<COMMAND_BYTES>,
 }
 
-/// The way to the recorder.
-#[derive(Clone, Copy)]
-pub struct Channel {
-    pub header: &'static Header,
-    pub slot: &'static Slot,
-    pub ring: Ring<'static>,
-    ring_address: usize,
-}
-
-/// Bytes that are followed by a zero.
-struct Text<const N: usize> {
-    bytes: [u8; N],
-    len: usize,
-}
-
 /// This process, if it is being profiled. The first call joins the session: that is our constructor, unless another
 /// library's constructor reaches a hook first.
 pub fn current() -> Option<&'static Process> {
@@ -68,6 +54,11 @@ pub fn current() -> Option<&'static Process> {
 /// Unlike [`current`], this never joins, so it is safe while an allocator is starting up.
 pub fn has_joined() -> bool {
     STATE.load(Acquire) == JOINED
+}
+
+/// Whether this is the process that joined, and not a child of `vfork` or of a raw `clone` in its memory.
+pub fn is_own() -> bool {
+    current().is_some_and(Process::is_this_one)
 }
 
 pub fn channel() -> Option<&'static Channel> {
@@ -114,7 +105,7 @@ pub fn leave() {
 }
 
 fn join(session: &[u8]) -> Option<()> {
-    let session = Text::of(session)?;
+    let session = Text::of(&[session])?;
     let file = open_session(session.get())?;
     // SAFETY: the recorder made the file this large, `Shared` holds only atomics, and the mapping outlasts its users.
     let shared: &Shared = unsafe { file.map_shared(0, session::SHARED_BYTES as usize)?.cast().as_ref() };
@@ -180,7 +171,7 @@ impl Process {
     }
 
     pub fn agent_path(&self) -> &CStr {
-        CStr::from_bytes_until_nul(&self.agent.bytes).unwrap_or_default()
+        self.agent.c_str()
     }
 
     pub fn count_unsampled_program(&self) {
@@ -208,81 +199,11 @@ impl Process {
     }
 }
 
-impl Channel {
-    fn claim(shared: &'static Shared, file: &File) -> Option<Self> {
-        let header = &shared.header;
-        let slots = shared.slots.iter().take(header.slot_count.load(Relaxed) as usize);
-        let claim = |slot: &Slot| slot.state.compare_exchange(session::FREE, session::CLAIMED, AcqRel, Relaxed).is_ok();
-        let (index, slot) = slots.enumerate().find(|(_, slot)| claim(slot))?;
-        header.slots_reached.fetch_max(index as u32 + 1, Release);
-
-        let len = header.ring_bytes.load(Relaxed);
-        let Some(data) = file.map_shared(Header::ring_offset(index, len), len as usize) else {
-            slot.state.store(session::FREE, Release);
-            return None;
-        };
-        // SAFETY: the mapping is this long, aligned, and stays until the channel is given up after a `fork`.
-        let words = unsafe { core::slice::from_raw_parts(data.cast::<AtomicU64>().as_ptr(), len as usize / 8) };
-        sys::never_dump(data.as_ptr() as usize, len as usize);
-        slot.ring.lap_bytes.store(session::FIRST_LAP_BYTES, Relaxed);
-        Some(Self { header, slot, ring: Ring::new(&slot.ring, words)?, ring_address: data.as_ptr() as usize })
-    }
-
-    /// # Safety
-    /// No copy of it may be used again.
-    unsafe fn unmap(self) {
-        // SAFETY: the caller vouches for it.
-        unsafe { sys::unmap(self.ring_address, self.ring.capacity() as usize) };
-    }
-
-    /// Gives the recorder up to a second to act on all that was sent. It ends each round by collecting lost time.
-    pub fn await_recorder(&self) {
-        const ROUNDS: usize = 2;
-        let mut patience_ms = 0..1000;
-        for _ in 0..ROUNDS {
-            self.slot.lost_ns.fetch_add(1, AcqRel);
-            sys::ring_bell(&self.header.bell);
-            let is_busy = || self.slot.lost_ns.load(Acquire) != 0 && self.header.closed.load(Acquire) == 0;
-            while is_busy() && patience_ms.next().is_some() {
-                sys::sleep_a_millisecond();
-            }
-        }
-    }
-
-    /// Maps the pages of the first lap in one go, which is cheaper than a fault for each.
-    pub fn prefault(&self) {
-        sys::populate(self.ring_address, session::FIRST_LAP_BYTES.min(self.ring.capacity()) as usize);
-    }
-
-    /// Sends a record made of these parts, unless the ring is full.
-    pub fn send(&self, kind: u32, parts: &[&[u8]]) -> Option<()> {
-        let mut record = self.ring.reserve(kind, parts.iter().map(|part| part.len()).sum())?;
-        let mut rest = &mut record[..];
-        for part in parts {
-            rest.split_off_mut(..part.len())?.copy_from_slice(part);
-        }
-        record.commit();
-        Some(())
-    }
-}
-
-impl<const N: usize> Text<N> {
-    fn of(text: &[u8]) -> Option<Self> {
-        let mut bytes = [0; N];
-        sys::join(&mut bytes, &[text])?;
-        Some(Self { bytes, len: text.len() })
-    }
-
-    fn get(&self) -> &[u8] {
-        &self.bytes[..self.len]
-    }
-}
-
 /// The recorder's pid may have gone to another process since, so the file's name is checked before it is opened.
 fn open_session(session: &[u8]) -> Option<File> {
     let mut parts = session.splitn(2, |&byte| byte == b'=');
     let (mut path, mut target) = ([0; 64], [0; 128]);
-    let path = sys::join(&mut path, &[parts.next()?])?;
+    let path = text::join(&mut path, &[parts.next()?])?;
     let name = sys::read_link(path, &mut target)?.strip_prefix(b"/memfd:")?;
     name.starts_with(parts.next()?).then(|| File::open(libc::AT_FDCWD, path, libc::O_RDWR))?
 }
@@ -292,13 +213,11 @@ fn own_path() -> Option<Text<PATH_BYTES>> {
     unsafe {
         let mut found: libc::Dl_info = core::mem::zeroed();
         (libc::dladdr(after_fork as *const c_void, &mut found) != 0).then_some(())?;
-        Text::of(CStr::from_ptr(found.dli_fname.as_ref()?).to_bytes())
+        Text::of(&[CStr::from_ptr(found.dli_fname.as_ref()?).to_bytes()])
     }
 }
 
 fn command() -> Text<COMMAND_BYTES> {
-    let mut bytes = [0; COMMAND_BYTES];
     let file = File::open(libc::AT_FDCWD, c"/proc/self/cmdline", libc::O_RDONLY);
-    let len = file.map_or(0, |file| file.read_at(0, &mut bytes[..COMMAND_BYTES - 1]));
-    Text { bytes, len }
+    Text::filled_by(|bytes| file.map_or(0, |file| file.read_at(0, bytes)))
 }

@@ -138,7 +138,7 @@ impl Thread {
         // SAFETY: the slot is this thread's, and the key's value is only handed back to `end`.
         unsafe {
             *arch::thread_slot() = self;
-            self.id.store(libc::pthread_self(), Release);
+            self.id.store(sys::pthread(), Release);
             if KEY.load(Relaxed) != NO_KEY {
                 libc::pthread_setspecific(KEY.load(Relaxed), ptr::from_ref(self).cast());
             }
@@ -237,7 +237,7 @@ pub extern "C" fn begin(thread: &'static Thread, stack_pointer: u64) -> Start {
 }
 
 extern "C" fn end(_: *mut c_void) {
-    let Some(thread) = Thread::current().filter(|_| process::current().is_some_and(|p| p.is_this_one())) else {
+    let Some(thread) = Thread::current().filter(|_| process::is_own()) else {
         return;
     };
     let mask = sys::change_mask(libc::SIG_SETMASK, !0);
@@ -260,7 +260,7 @@ fn create_sampled(
     argument: *mut c_void,
     create: impl FnOnce(ThreadFunction, *mut c_void) -> c_int,
 ) -> c_int {
-    let is_ours = process::current().is_some_and(|process| process.is_this_one());
+    let is_ours = process::is_own();
     let Some(thread) = is_ours.then(Thread::claim).flatten() else { return create(function, argument) };
     thread.start.set(Start { function: function as usize, argument: argument as usize });
     thread.view.reset();

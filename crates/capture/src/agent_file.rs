@@ -1,17 +1,15 @@
 //! The agent on disk. Daemons and their children name it in `LD_PRELOAD` long after a recording has ended, so it stays
 //! in a private cache, under a name made from its contents.
 
-use std::ffi::CString;
-use std::fs::{self, DirBuilder, File, Metadata};
-use std::io::Write;
+use std::env;
+use std::fs::{self, DirBuilder, Metadata};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::{env, process};
 
 use walk::session::AGENT_NAME;
 
-use crate::{Error, sys};
+use crate::{Error, disk, sys};
 
 const AGENT: &[u8] = include_bytes!(env!("AGENT"));
 const WRITABLE_BY_GROUP: u32 = 0o020;
@@ -47,21 +45,14 @@ fn install_in(folder: &Path, name: &str) -> Option<PathBuf> {
     let is_private = metadata.is_dir()
         && metadata.uid() == sys::user_id()
         && metadata.mode() & (WRITABLE_BY_GROUP | WRITABLE_BY_ALL) == 0;
-    if !is_private || !is_out_of_others_reach(folder) || !allows_execution(folder) {
+    if !is_private || !is_out_of_others_reach(folder) || !disk::allows_execution(folder) {
         return None;
     }
     let path = folder.join(name);
     if fs::read(&path).is_ok_and(|bytes| bytes == AGENT) {
         return Some(path);
     }
-    // Ranks of a parallel job race to do this, on several hosts.
-    let draft = folder.join(format!(".{name}.{}.{}", process::id(), sys::now_ns()));
-    let file = File::options().write(true).create_new(true).mode(0o500).open(&draft);
-    let written = file.and_then(|mut file| file.write_all(AGENT)).and_then(|()| fs::rename(&draft, &path));
-    if written.is_err() {
-        let _ = fs::remove_file(&draft);
-    }
-    written.ok().map(|()| path)
+    disk::write_at_once(&path, AGENT, 0o500).ok().map(|()| path)
 }
 
 /// Whoever can rename a folder on the way can swap the agent for code of their own.
@@ -76,10 +67,4 @@ fn is_out_of_others_reach(folder: &Path) -> bool {
     };
     let resolved = folder.ancestors().find_map(|step| step.canonicalize().ok()).unwrap_or_default();
     folder.ancestors().chain(resolved.ancestors()).filter_map(|step| step.symlink_metadata().ok()).all(is_safe)
-}
-
-fn allows_execution(folder: &Path) -> bool {
-    let Ok(path) = CString::new(folder.as_os_str().as_bytes()) else { return false };
-    // SAFETY: it reads the path and writes one `statvfs`.
-    unsafe { sys::filled(|status| libc::statvfs(path.as_ptr(), status)) }.is_ok_and(|s| s.f_flag & libc::ST_NOEXEC == 0)
 }

@@ -15,7 +15,7 @@ pub struct Invitation {
 
 /// Makes the calling process the recorder of one that is not its child.
 pub fn invite(pid: u32, session: &Session) -> Result<Invitation, Error> {
-    sys::set_soft_limit(libc::RLIMIT_NOFILE, sys::limit(libc::RLIMIT_NOFILE).rlim_max);
+    sys::allow_all_descriptors();
     procfs::executable(pid).iter().for_each(|executable| pypy::prepare(executable.as_os_str()));
     // A process can give leave to only one other, or to all, as MPI libraries do. That must not be replaced needlessly.
     let is_denied = File::open(format!("/proc/{pid}/mem")).is_err();

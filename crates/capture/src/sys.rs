@@ -72,6 +72,11 @@ pub fn set_soft_limit(resource: libc::__rlimit_resource_t, value: u64) {
     unsafe { libc::setrlimit(resource, &libc::rlimit { rlim_cur: value, ..limit(resource) }) };
 }
 
+/// Each thread's perf event takes one.
+pub fn allow_all_descriptors() {
+    set_soft_limit(libc::RLIMIT_NOFILE, limit(libc::RLIMIT_NOFILE).rlim_max);
+}
+
 /// Sleeps until the bell rings, unless it has rung since it showed `seen`.
 pub fn await_bell(bell: &AtomicU32, seen: u32, timeout: Duration) {
     let timeout = libc::timespec { tv_sec: timeout.as_secs() as i64, tv_nsec: timeout.subsec_nanos().into() };

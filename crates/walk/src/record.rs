@@ -142,9 +142,15 @@ impl PythonEntry {
     pub const ANCHOR: u32 = 1;
     /// Entries were left out here.
     pub const CUT: u32 = 2;
+    /// How many are kept from each end of a stack that is too deep. A frame takes at most two.
+    pub const PER_END: usize = 12 << 10;
 
     pub fn anchor(address: u64) -> Self {
         Self { address, kind: Self::ANCHOR, ..Self::default() }
+    }
+
+    pub fn cut() -> Self {
+        Self { kind: Self::CUT, ..Self::default() }
     }
 }
 

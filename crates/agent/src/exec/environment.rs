@@ -10,6 +10,7 @@ use super::text;
 use crate::libc_next::Strings;
 use crate::process::{self, Process};
 use crate::sys;
+use crate::text::{append, join};
 use crate::thread::Thread;
 
 const PRELOAD: &[u8] = b"LD_PRELOAD";
@@ -99,10 +100,6 @@ impl<'a> Environment<'a> {
     }
 }
 
-fn append(rest: &mut &mut [u8], bytes: &[u8]) -> Option<()> {
-    rest.split_off_mut(..bytes.len()).map(|place| place.copy_from_slice(bytes))
-}
-
 /// After a change of user or root, the file may be out of reach.
 fn can_pass_on(process: &Process) -> bool {
     process.is_recording() && sys::can_access(process.agent_path(), libc::R_OK)
@@ -153,7 +150,7 @@ fn rebuild(given: &Environment, ours: Option<&Process>, mut pointers: &mut [u8],
         append(&mut text, b"\0")?;
     }
     if let Some(process) = ours {
-        push(sys::join(text, &[session::VARIABLE.to_bytes(), b"=", process.session()])?.as_ptr())?;
+        push(join(text, &[session::VARIABLE.to_bytes(), b"=", process.session()])?.as_ptr())?;
     }
     push(ptr::null())
 }

@@ -5,6 +5,7 @@ use core::ffi::{CStr, c_int};
 use walk::loadable::{self, Files, HEAD_BYTES};
 
 use crate::sys::{self, File};
+use crate::text::{decimal, join};
 
 #[derive(Clone, Copy)]
 pub enum Executable<'a> {
@@ -26,12 +27,10 @@ impl<'a> Executable<'a> {
 
     fn open(self) -> Option<File> {
         match self {
-            Self::At(file, path) if path.is_empty() => {
-                let digits: [u8; 10] =
-                    core::array::from_fn(|place| b'0' + (file as u32 / 10u32.pow(9 - place as u32) % 10) as u8);
-                let zeros = digits[..9].iter().take_while(|&&digit| digit == b'0').count();
-                open_regular(libc::AT_FDCWD, sys::join(&mut [0; 32], &[b"/proc/self/fd/", &digits[zeros..]])?)
-            }
+            Self::At(file, path) if path.is_empty() => open_regular(
+                libc::AT_FDCWD,
+                join(&mut [0; 32], &[b"/proc/self/fd/", decimal(file as u32, &mut [0; 10])])?,
+            ),
             Self::At(directory, path) => open_regular(directory, path),
             Self::Search(name) if name.to_bytes().contains(&b'/') => open_regular(libc::AT_FDCWD, name),
             Self::Search(name) => search(name),
@@ -52,7 +51,7 @@ fn search(name: &CStr) -> Option<File> {
     let mut buffer = [0; 1024];
     directories.to_bytes().split(|&byte| byte == b':').find_map(|directory| {
         let directory = if directory.is_empty() { b"." } else { directory };
-        let path = sys::join(&mut buffer, &[directory, b"/", name.to_bytes()])?;
+        let path = join(&mut buffer, &[directory, b"/", name.to_bytes()])?;
         sys::can_access(path, libc::X_OK).then(|| open_regular(libc::AT_FDCWD, path))?
     })
 }
@@ -63,7 +62,7 @@ impl Files for Disk {
     type File = File;
 
     fn open(&self, path: &[u8]) -> Option<File> {
-        open_regular(libc::AT_FDCWD, sys::join(&mut [0; HEAD_BYTES], &[path])?)
+        open_regular(libc::AT_FDCWD, join(&mut [0; HEAD_BYTES], &[path])?)
     }
 
     fn head(&self, file: &File, buffer: &mut [u8; HEAD_BYTES]) -> usize {

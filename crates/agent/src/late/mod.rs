@@ -16,10 +16,10 @@ use walk::session::SIGNAL;
 
 pub use scout::Invitation;
 
-use crate::process::{self, Channel};
+use crate::channel::Channel;
 use crate::sampler::{self, Trigger};
 use crate::thread::Thread;
-use crate::{arch, signals, sys};
+use crate::{arch, process, signals, sys};
 
 /// How long a recording waits for the recorder to find the interpreter. One that it does not know takes all of this.
 const PATIENCE_MS: usize = 1000;

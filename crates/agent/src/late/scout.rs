@@ -13,10 +13,10 @@ use walk::session::SIGNAL;
 use zerocopy::IntoBytes;
 
 use super::tasks;
-use crate::process::{self, Channel};
+use crate::channel::Channel;
 use crate::signals::{self, TIMER_VALUE, bit};
 use crate::thread::Thread;
-use crate::{libc_next, sys};
+use crate::{libc_next, process, sys};
 
 /// `PID_MAX_LIMIT`
 const MAX_TIDS: usize = 4 << 20;

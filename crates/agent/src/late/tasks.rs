@@ -1,12 +1,12 @@
 //! What the kernel tells of this process's other threads.
 
 use core::ffi::{CStr, c_int};
-use core::fmt::Write;
 
 use walk::session::SIGNAL;
 
 use crate::signals::bit;
 use crate::sys::{self, File};
+use crate::text::{Text, decimal};
 use crate::thread;
 
 /// A thread that libc has started has its stack just below its `pthread_t`, and no further than this.
@@ -28,7 +28,7 @@ pub fn give_up_descriptors() {
         // SAFETY: the table is a copy that nothing else uses.
         let close = |descriptor: u32| unsafe { sys::close(descriptor as c_int) };
         let mut highest = 0;
-        Path::of(sys::tid(), "fd").get().into_iter().for_each(|path| each_number(path, |n| highest = highest.max(n)));
+        path_of(sys::tid(), "fd").into_iter().for_each(|path| each_number(path.c_str(), |n| highest = highest.max(n)));
         (0..=highest).for_each(close);
     }
 }
@@ -44,7 +44,7 @@ pub fn takes_our_signal(tid: u32) -> bool {
 }
 
 fn read<'a>(tid: u32, name: &str, buffer: &'a mut [u8]) -> &'a [u8] {
-    let file = Path::of(tid, name).get().and_then(|path| File::open(libc::AT_FDCWD, path, libc::O_RDONLY));
+    let file = path_of(tid, name).and_then(|path| File::open(libc::AT_FDCWD, path.c_str(), libc::O_RDONLY));
     let len = file.map_or(0, |file| file.read_at(0, buffer));
     &buffer[..len]
 }
@@ -68,27 +68,6 @@ pub fn stack_top(tid: u32, pthread: u64, sp: u64) -> u64 {
 }
 
 /// A file in a thread's folder.
-struct Path {
-    bytes: [u8; 64],
-    len: usize,
-}
-
-impl Path {
-    fn of(tid: u32, name: &str) -> Self {
-        let mut path = Self { bytes: [0; 64], len: 0 };
-        let _ = write!(path, "/proc/self/task/{tid}/{name}");
-        path
-    }
-
-    fn get(&self) -> Option<&CStr> {
-        CStr::from_bytes_until_nul(&self.bytes).ok()
-    }
-}
-
-impl Write for Path {
-    fn write_str(&mut self, text: &str) -> core::fmt::Result {
-        self.bytes.get_mut(self.len..self.len + text.len()).ok_or(core::fmt::Error)?.copy_from_slice(text.as_bytes());
-        self.len += text.len();
-        Ok(())
-    }
+fn path_of(tid: u32, name: &str) -> Option<Text<64>> {
+    Text::of(&[b"/proc/self/task/", decimal(tid, &mut [0; 10]), b"/", name.as_bytes()])
 }

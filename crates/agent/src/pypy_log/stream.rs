@@ -6,15 +6,17 @@ use core::ptr;
 use core::sync::atomic::Ordering::Relaxed;
 
 use libc::FILE;
+use walk::hash;
 use walk::pypy::{LOG_SECTIONS, LogHeader, Marker, labelled_address};
-use walk::record::kind;
-use walk::{Memory, hash};
+use walk::record::{Span, kind};
 use zerocopy::IntoBytes;
 
 use super::users_log::{MAX_SECTIONS_BYTES, Setting, UsersLog};
+use crate::channel::Channel;
 use crate::guard::Guarded;
-use crate::process::{self, Channel};
+use crate::process;
 use crate::sys;
+use crate::text::join;
 
 const PIECE_BYTES: usize = 32 << 10;
 const MAX_CODE_BYTES: u64 = 4 << 20;
@@ -68,7 +70,7 @@ pub unsafe fn open(setting: &Setting) -> Option<(*mut FILE, &'static CStr)> {
         log.begin();
     }
     let [users, comma] = log.users.sections().map_or([&[][..]; 2], |sections| [sections, b","]);
-    Some((stream, sys::join(&mut log.answer, &[users, comma, LOG_SECTIONS, b":-"])?))
+    Some((stream, join(&mut log.answer, &[users, comma, LOG_SECTIONS, b":-"])?))
 }
 
 /// A child runs the code that its parent has compiled.
@@ -171,12 +173,10 @@ impl Log {
         self.send_text();
         let header = LogHeader { code_address: self.code_start, follows_loss: 0, ..self.header };
         let len = end.checked_sub(self.code_start).filter(|&len| len <= MAX_CODE_BYTES)?;
-        let mut record = channel()?.ring.reserve(kind::PYPY_LOG, size_of_val(&header) + len as usize)?;
-        let (start, code) = record.split_at_mut(size_of_val(&header));
-        start.copy_from_slice(header.as_bytes());
+        let (channel, code) = (channel()?, Span { address: self.code_start, len });
         let mask = sys::change_mask(libc::SIG_BLOCK, 0);
-        let copied = Guarded::new(mask).read(self.code_start, code);
+        let sent = channel.send_with(kind::PYPY_LOG, &[header.as_bytes()], &Guarded::new(mask), [code].into_iter());
         sys::change_mask(libc::SIG_SETMASK, mask);
-        copied.map(|()| record.commit())
+        sent.ok()
     }
 }

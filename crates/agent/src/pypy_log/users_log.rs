@@ -3,6 +3,7 @@
 use libc::FILE;
 
 use crate::sys::{self, PATH_BYTES};
+use crate::text::{decimal, join};
 
 pub const MAX_SECTIONS_BYTES: usize = 1024;
 
@@ -39,22 +40,12 @@ impl<'a> Setting<'a> {
     fn open(&self) -> Option<*mut FILE> {
         let (mut path, mut digits) = ([0; PATH_BYTES], [0; 10]);
         let path = match self.pid_position() {
-            Some(at) => {
-                sys::join(&mut path, &[&self.path[..at], decimal(sys::pid(), &mut digits), &self.path[at + 2..]])
-            }
-            None => sys::join(&mut path, &[self.path]).filter(|&path| path != c"-"),
+            Some(at) => join(&mut path, &[&self.path[..at], decimal(sys::pid(), &mut digits), &self.path[at + 2..]]),
+            None => join(&mut path, &[self.path]).filter(|&path| path != c"-"),
         };
         // SAFETY: both are C strings.
         Some(unsafe { libc::fopen(path?.as_ptr(), c"w".as_ptr()) }).filter(|file| !file.is_null())
     }
-}
-
-fn decimal(mut number: u32, buffer: &mut [u8; 10]) -> &[u8] {
-    let digits = &mut buffer[..=number.checked_ilog10().unwrap_or(0) as usize];
-    for digit in digits.iter_mut().rev() {
-        (*digit, number) = (b'0' + (number % 10) as u8, number / 10);
-    }
-    digits
 }
 
 pub struct UsersLog {

@@ -9,7 +9,6 @@ mod stack;
 use core::sync::atomic::Ordering::Relaxed;
 
 use libc::ucontext_t;
-use walk::Memory;
 use walk::record::{SampleHeader, ThreadPlace, kind};
 use zerocopy::IntoBytes;
 
@@ -18,9 +17,9 @@ use clocks::{Clocks, Weight};
 use python::PythonStack;
 use stack::NativeStack;
 
+use crate::channel::Channel;
 use crate::guard::Guarded;
-use crate::process::{self, Channel};
-use crate::{arch, sys};
+use crate::{arch, process, sys};
 
 /// Threads are mostly named just after they start, so the name is looked at often at first, and then this seldom.
 const SAMPLES_PER_NAME: u32 = 128;
@@ -51,8 +50,7 @@ impl Sampler {
         (self.tid, self.taken, self.name) = (tid, 0, [0; 16]);
         self.native.reset(stack_top);
         self.python.reset();
-        // SAFETY: it has no preconditions.
-        let place = ThreadPlace { tid: tid.into(), pthread: unsafe { libc::pthread_self() }, stack_top };
+        let place = ThreadPlace { tid: tid.into(), pthread: sys::pthread(), stack_top };
         channel.and_then(|channel| channel.send(kind::THREAD_PLACE, &[place.as_bytes()]));
         self.clocks = channel.map_or_else(Clocks::default, |channel| Clocks::start(channel.header, tid));
     }
@@ -120,20 +118,8 @@ impl Sampler {
         let spans = self.native.changes();
         (header.entries_kept, header.entries_new) = (kept as u32, entries.len() as u32);
         header.span_count = spans.len() as u64;
-        let copies = || [&header.top].into_iter().chain(spans);
-        let copied: u64 = copies().map(|span| span.len).sum();
-        let described = [header.as_bytes(), entries.as_bytes(), spans.as_bytes()];
-        let len = described.iter().map(|part| part.len()).sum::<usize>() + copied as usize;
-
-        let mut record = channel.ring.reserve(kind::SAMPLE, len)?;
-        let mut rest = &mut record[..];
-        for part in described {
-            rest.split_off_mut(..part.len())?.copy_from_slice(part);
-        }
-        for span in copies() {
-            memory.read(span.address, rest.split_off_mut(..span.len as usize)?)?;
-        }
-        record.commit();
+        let parts = [header.as_bytes(), entries.as_bytes(), spans.as_bytes()];
+        channel.send_with(kind::SAMPLE, &parts, memory, [&header.top].into_iter().chain(spans).copied()).ok()?;
         self.python.sent(kept);
         Some(())
     }

@@ -16,9 +16,9 @@ use walk::{Memory, hash};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::Miss;
+use crate::channel::Channel;
 use crate::guard::Guarded;
 use crate::libc_next;
-use crate::process::Channel;
 use crate::sys::{self, PATH_BYTES};
 
 const MAX_MODULES: usize = 8192;

@@ -5,8 +5,9 @@ use walk::record::PythonEntry;
 
 use super::Miss;
 use super::python::describe_once;
+use crate::channel::Channel;
 use crate::guard::Guarded;
-use crate::process::Channel;
+use crate::sys;
 
 /// Fills `entries`, innermost first, and returns their number; or nothing if the calls were being changed.
 /// `state` remembers where the thread's state is.
@@ -17,8 +18,7 @@ pub fn read(
     state: &mut u64,
     entries: &mut [PythonEntry],
 ) -> Result<Option<usize>, Miss> {
-    // SAFETY: it has no preconditions.
-    let Some(thread) = Thread::find(memory, runtime, unsafe { libc::pthread_self() }, *state) else {
+    let Some(thread) = Thread::find(memory, runtime, sys::pthread(), *state) else {
         return Ok(Some(0));
     };
     *state = thread.address;
@@ -36,7 +36,7 @@ pub fn read(
         if count < half - 1 {
             return Ok(None);
         }
-        entries[count] = PythonEntry { kind: PythonEntry::CUT, ..Default::default() };
+        entries[count] = PythonEntry::cut();
         count += 1;
     }
     thread.frames(|step| add(step, &mut entries[..2 * half], &mut count));

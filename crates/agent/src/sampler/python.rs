@@ -3,17 +3,16 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use walk::Memory;
 use walk::cpython::{self, CodeObject, Layout, Step, ThreadStates};
 use walk::record::{PythonEntry, SampleHeader, kind};
 use zerocopy::IntoBytes;
 
 use super::Miss;
+use crate::channel::{Channel, Unsent};
 use crate::guard::Guarded;
-use crate::process::Channel;
+use crate::sys;
 
-/// Entries kept from each end of a stack. A frame takes at most two.
-const HALF: usize = 12 << 10;
+const HALF: usize = PythonEntry::PER_END;
 const MAX_ENTRIES: usize = 2 * HALF + 1;
 const SENT_SLOTS: usize = 1 << 14;
 const RECENT_SLOTS: usize = 16;
@@ -56,8 +55,7 @@ impl PythonStack {
         let Some(runtime) = channel.slot.python.get() else { return Ok(SampleHeader::PYTHON_UNKNOWN) };
         let mut codes = Codes { channel, memory, layout: &runtime.layout, recent: [(0, 0); RECENT_SLOTS], full: false };
         let (entries, mut count) = (&mut self.entries, 0);
-        // SAFETY: it has no preconditions.
-        let thread = unsafe { libc::pthread_self() };
+        let thread = sys::pthread();
         let walked = self.states.each(memory, &runtime, thread, |state| {
             cpython::walk(memory, &runtime, state, |step| {
                 // Past the first half, the entries go round and round the second, and so the outermost stay.
@@ -84,7 +82,7 @@ impl PythonStack {
         if count > 2 * HALF {
             self.entries[HALF..2 * HALF].rotate_left(count % HALF);
             self.entries.copy_within(HALF..2 * HALF, HALF + 1);
-            self.entries[HALF] = PythonEntry { kind: PythonEntry::CUT, ..PythonEntry::default() };
+            self.entries[HALF] = PythonEntry::cut();
         }
         self.entries[..self.len].reverse();
     }
@@ -144,16 +142,9 @@ pub fn describe_once(
     }
     let code = read()?;
     let (header, parts) = code.record(key);
-    let len = size_of_val(&header) + parts.iter().map(|part| part.len as usize).sum::<usize>();
-    let record = channel.ring.reserve(kind::CODE, len);
-    *full = record.is_none();
-    let mut record = record?;
-    let mut rest = &mut record[..];
-    rest.split_off_mut(..size_of_val(&header))?.copy_from_slice(header.as_bytes());
-    for part in parts {
-        memory.read(part.address, rest.split_off_mut(..part.len as usize)?)?;
-    }
-    record.commit();
+    let sent = channel.send_with(kind::CODE, &[header.as_bytes()], memory, parts.into_iter());
+    *full = sent == Err(Unsent::RingFull);
+    sent.ok()?;
     slot.store(salted, Release);
     Some(())
 }

@@ -196,7 +196,7 @@ fn is_shared(signal: c_int) -> bool {
 
 /// Replaces the program's action and returns the old one.
 fn swap(signal: c_int, new: Option<Action>) -> Action {
-    let is_own_process = process::current().is_some_and(|process| process.is_this_one());
+    let is_own_process = process::is_own();
     if is_own_process && signal != SIGNAL {
         adopt(signal);
     }

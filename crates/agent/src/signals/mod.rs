@@ -160,7 +160,7 @@ pub fn with_programs_view<T>(start: impl FnOnce() -> T) -> T {
 
 /// Pending signals outlast `exec`: the program's must, and ours must not. Call it within [`with_programs_view`].
 pub fn around_exec(has_agent: bool, exec: impl FnOnce() -> c_int) -> c_int {
-    let is_ours = process::current().is_some_and(|process| process.is_this_one());
+    let is_ours = process::is_own();
     let is_blocked = || sys::change_mask(libc::SIG_BLOCK, 0) & bit(SIGNAL) != 0;
     let Some(thread) = Thread::current().filter(|_| is_ours && is_blocked()) else { return exec() };
     // A sample may still come on the way into the call. It could swallow the program's signal, and only another agent

@@ -81,7 +81,7 @@ unsafe extern "C" fn signalfd(file: c_int, set: *const sigset_t, flags: c_int) -
 
 /// Leaves our signal with a thread, which finds it at the next one that arrives, be that a sample.
 fn post(signal: c_int, receiver: impl FnOnce() -> Option<&'static Thread>) -> Option<c_int> {
-    let is_ours = signal == SIGNAL && !has_descriptor() && process::current().is_some_and(|p| p.is_this_one());
+    let is_ours = signal == SIGNAL && !has_descriptor() && process::is_own();
     let thread = is_ours.then(receiver)??;
     Thread::current().iter().for_each(|caller| caller.view.notice(sys::change_mask(libc::SIG_BLOCK, 0)));
     let has_handler = actions::programs(SIGNAL).has_handler();

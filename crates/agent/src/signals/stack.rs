@@ -54,7 +54,7 @@ pub fn take_stack_back(thread: &Thread) -> bool {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn sigaltstack(new: *const stack_t, old: *mut stack_t) -> c_int {
-    let Some(thread) = Thread::current().filter(|_| process::current().is_some_and(|p| p.is_this_one())) else {
+    let Some(thread) = Thread::current().filter(|_| process::is_own()) else {
         // SAFETY: the program's own arguments.
         return unsafe { libc_next::sigaltstack(new, old) };
     };

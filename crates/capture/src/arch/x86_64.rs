@@ -6,6 +6,11 @@ use walk::record::OffCpu;
 /// Where a thread's descriptor holds its id: in glibc, and in musl from 1.2.2 and before.
 pub const TID_OFFSETS: [u64; 3] = [0x2d0, 0x30, 0x38];
 
+/// How far below a function's stack pointer the return address of its latest call lies.
+pub const RETURN_ADDRESS_BELOW_SP: u64 = 8;
+/// The calls that take an `epoll` timeout in milliseconds.
+pub const EPOLL_WAITS: [i64; 2] = [libc::SYS_epoll_wait, libc::SYS_epoll_pwait];
+
 /// Why a thread waits in this system call, and on which futex.
 pub fn cause_of_wait(number: i64, arguments: &[u64; 6]) -> (u32, u64) {
     let cause = match number {

@@ -12,7 +12,7 @@ use walk::{cpython, elf, pypy};
 use zerocopy::IntoBytes;
 
 use super::jit_objects::JitList;
-use super::{Context, Event, Started};
+use super::{Account, Context, Event, Started};
 use crate::outside::Modules;
 use crate::{Owner, ProcessMemory, RootFolder, sys};
 
@@ -176,6 +176,22 @@ impl Image {
         context.batch.bytes += images.iter().map(Vec::len).sum::<usize>();
         let events = images.into_iter().map(|image| (self.key, Event::JitObject(image)));
         context.batch.events.splice(position..position, events);
+    }
+
+    /// Books CPU time for which there is no sample.
+    pub fn lose(&self, context: &mut Context, account: &mut Account, weight_ns: u64) {
+        if weight_ns > 0 {
+            context.ledger.record(account, weight_ns);
+            self.emit(context, Event::Lost { time_ns: sys::now_ns(), weight_ns });
+        }
+    }
+
+    /// Closes its account, and tells whether time was missing there.
+    pub fn end(&self, context: &mut Context, account: &mut Account) -> bool {
+        let missing_ns = context.ledger.unexplained_in(account);
+        self.lose(context, account, missing_ns);
+        self.emit(context, Event::Ended);
+        missing_ns > 0
     }
 
     pub fn send(&self, context: &mut Context, kind: u32, bytes: Vec<u8>) {

@@ -31,7 +31,7 @@ impl JitList {
     }
 
     fn unknown_entries(&self, memory: ProcessMemory) -> Option<Vec<([u64; 3], Vec<u8>)>> {
-        let reader = memory.snapshot()?;
+        let reader = memory.snapshot();
         let [_version_and_action, _relevant, mut entry]: [u64; 3] = reader.value(self.descriptor)?;
         let (mut found, mut seen) = (Vec::new(), FxHashSet::default());
         while entry != 0 && found.len() < MAX_NEW_OBJECTS && seen.insert(entry) {

@@ -10,7 +10,7 @@ use walk::record::{Record, SampleHeader};
 use walk::session::{FREE, SIGNAL, Slot};
 use zerocopy::IntoBytes;
 
-use super::{Account, Context, Event, Image};
+use super::{Account, Context, Image};
 use crate::outside::Watch;
 use crate::perf::ThreadClock;
 use crate::process::procfs;
@@ -106,15 +106,14 @@ impl Target {
         }
         self.account.exempt_ns = self.account.exempt_ns.saturating_add(self.slot.exempt_ns.swap(0, Relaxed));
         self.watch.ignore(self.slot.scout_tid.load(Relaxed));
-        self.lose(context, self.slot.lost_ns.swap(0, Relaxed));
+        self.image.lose(context, &mut self.account, self.slot.lost_ns.swap(0, Relaxed));
     }
 
     pub fn finish(&mut self, context: &mut Context) {
         self.drain(context);
         self.clocks.clear();
         self.watch.end(context, &self.image);
-        self.lose(context, context.ledger.unexplained_in(&self.account));
-        self.image.emit(context, Event::Ended);
+        self.image.end(context, &mut self.account);
     }
 
     /// Gives the slot to a later process.
@@ -190,13 +189,6 @@ impl Target {
         if let Some(entry) = self.clocks.get_mut(&tid).filter(|entry| entry.is_none() && context.uses_perf && is_ours())
         {
             *entry = context.start_clock(tid, SIGNAL);
-        }
-    }
-
-    fn lose(&mut self, context: &mut Context, weight_ns: u64) {
-        if weight_ns > 0 {
-            context.ledger.record(&mut self.account, weight_ns);
-            self.image.emit(context, Event::Lost { time_ns: sys::now_ns(), weight_ns });
         }
     }
 }

@@ -105,7 +105,7 @@ impl Recorder {
         drop(program);
 
         inherited::close_programs_files();
-        sys::set_soft_limit(libc::RLIMIT_NOFILE, sys::limit(libc::RLIMIT_NOFILE).rlim_max);
+        sys::allow_all_descriptors();
         // Without this thread the connection closes, and the waiter passes signals on by itself.
         let _ = thread::Builder::new().name("signals".into()).spawn(move || signals::relay(self.waiter, pid));
         Ok(Program { pid, waiter_pid: self.waiter_pid })

@@ -38,7 +38,7 @@ impl Modules {
         self.due_ns = if has_changed { 0 } else { now_ns + READ_EVERY_NS };
 
         self.mappings = Mappings::of(memory.pid);
-        let (memory, before) = (memory.snapshot()?, std::mem::take(&mut self.inodes));
+        let (memory, before) = (memory.snapshot(), std::mem::take(&mut self.inodes));
         let is_first = |mapping: &&Mapping| {
             let is_file =
                 mapping.inode != 0 && !mapping.path.starts_with("/dev") || mapping.path.starts_with("/dev/shm");

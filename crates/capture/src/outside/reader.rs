@@ -14,8 +14,7 @@ use crate::pypy::CodeMap;
 use crate::sys;
 
 const MAX_STACK_BYTES: u64 = 16 << 20;
-/// Entries kept from each end of a stack, as an agent does.
-const ENTRIES_PER_END: usize = 12 << 10;
+const ENTRIES_PER_END: usize = PythonEntry::PER_END;
 
 pub struct Reader {
     /// The thread's id in records.
@@ -47,7 +46,12 @@ impl Reader {
     pub fn read(&mut self, image: &mut Image, registers: Registers) -> Reading {
         let (time_ns, memory) = (sys::now_ns(), image.memory.snapshot_expecting(std::mem::take(&mut self.pages)));
         self.pthread = self.pthread.or_else(|| self.find_pthread(&memory, image));
-        let mut frames = Frames { memory: &memory, described: &image.described_code, found: Default::default() };
+        let mut frames = Frames {
+            memory: &memory,
+            described: &image.described_code,
+            entries: Vec::new(),
+            codes: FxHashMap::default(),
+        };
         let mut flags = SampleHeader::FROM_OUTSIDE;
         let walked = match (self.pthread, &image.pypy, &image.python) {
             (Some(pthread), Some(runtime), _) => frames.of_pypy(runtime, pthread, &mut self.pypy_state),
@@ -58,7 +62,7 @@ impl Reader {
             }
             (None, ..) => Some(()),
         };
-        let (mut entries, codes) = walked.map(|()| frames.found).unwrap_or_default();
+        let (mut entries, codes) = walked.map(|()| (frames.entries, frames.codes)).unwrap_or_default();
         flags |= if walked.is_none() { SampleHeader::PYTHON_UNREADABLE } else { 0 };
         entries.reverse();
         self.pages = memory.used_pages();
@@ -138,8 +142,9 @@ impl Reading {
 struct Frames<'a, M> {
     memory: &'a M,
     described: &'a FxHashSet<u64>,
-    /// The entries, innermost first, and new code.
-    found: (Vec<PythonEntry>, FxHashMap<u64, Vec<u8>>),
+    /// Innermost first.
+    entries: Vec<PythonEntry>,
+    codes: FxHashMap<u64, Vec<u8>>,
 }
 
 impl<M: Memory> Frames<'_, M> {
@@ -155,13 +160,13 @@ impl<M: Memory> Frames<'_, M> {
                         PythonEntry { code: key, address, position, kind: PythonEntry::FRAME }
                     }
                 };
-                self.found.0.push(entry);
+                self.entries.push(entry);
                 Some(())
             })
         })?;
-        let entries = &mut self.found.0;
+        let entries = &mut self.entries;
         if entries.len() > 2 * ENTRIES_PER_END {
-            entries.splice(ENTRIES_PER_END..entries.len() - ENTRIES_PER_END, [cut()]);
+            entries.splice(ENTRIES_PER_END..entries.len() - ENTRIES_PER_END, [PythonEntry::cut()]);
         }
         Some(())
     }
@@ -170,7 +175,7 @@ impl<M: Memory> Frames<'_, M> {
         let Some(thread) = pypy::Thread::find(self.memory, runtime, pthread, *state) else { return Some(()) };
         *state = thread.address;
         let add = |frames: &mut Self, step: pypy::Step, limit: usize| {
-            (frames.found.0.len() < limit).then(|| frames.found.0.push(step.into()))?;
+            (frames.entries.len() < limit).then(|| frames.entries.push(step.into()))?;
             if let pypy::Step::Frame { code_id, code, .. } = step {
                 // Code that could not be read this time leaves its frame unknown.
                 frames.describe(code_id, || thread.code(code));
@@ -178,15 +183,15 @@ impl<M: Memory> Frames<'_, M> {
             Some(())
         };
         if thread.calls(|step| add(self, step, ENTRIES_PER_END)).is_none() {
-            (self.found.0.len() == ENTRIES_PER_END).then(|| self.found.0.push(cut()))?;
+            (self.entries.len() == ENTRIES_PER_END).then(|| self.entries.push(PythonEntry::cut()))?;
         }
         thread.frames(|step| add(self, step, 2 * ENTRIES_PER_END));
         Some(())
     }
 
     fn describe(&mut self, key: u64, read: impl FnOnce() -> Option<CodeObject>) -> Option<()> {
-        if !self.described.contains(&key) && !self.found.1.contains_key(&key) {
-            self.found.1.insert(key, code_record(self.memory, key, &read()?)?);
+        if !self.described.contains(&key) && !self.codes.contains_key(&key) {
+            self.codes.insert(key, code_record(self.memory, key, &read()?)?);
         }
         Some(())
     }
@@ -201,8 +206,4 @@ pub fn code_record(memory: &impl Memory, key: u64, code: &CodeObject) -> Option<
         memory.read(part.address, &mut record[start..])?;
     }
     Some(record)
-}
-
-fn cut() -> PythonEntry {
-    PythonEntry { kind: PythonEntry::CUT, ..PythonEntry::default() }
 }

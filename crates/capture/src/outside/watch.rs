@@ -148,7 +148,7 @@ impl Watch {
             (wait.cause == OffCpu::LOCK).then_some((*label, wait.futex))
         };
         let waiters: Vec<_> = labels.iter().filter_map(lock_of).collect();
-        let Some(memory) = (!waiters.is_empty()).then(|| image.memory.snapshot()).flatten() else { return };
+        let memory = image.memory.snapshot();
         let by_pthread = LazyCell::new(|| -> FxHashMap<_, _> {
             self.threads.iter().filter_map(|(&label, t)| Some((t.reader.pthread?, (label, t.wait.is_some())))).collect()
         });

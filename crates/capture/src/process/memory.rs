@@ -53,9 +53,8 @@ impl ProcessMemory {
         bytes
     }
 
-    pub fn snapshot(&self) -> Option<Snapshot> {
-        let snapshot = self.snapshot_expecting(Vec::new());
-        snapshot.file.get_or_init(|| self.open()).is_some().then_some(snapshot)
+    pub fn snapshot(&self) -> Snapshot {
+        self.snapshot_expecting(Vec::new())
     }
 
     /// Reads these pages ahead, in one system call. They are numbered as by [`Snapshot::used_pages`].

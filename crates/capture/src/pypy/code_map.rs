@@ -9,7 +9,7 @@ use zerocopy::{FromZeros, IntoBytes};
 
 use crate::collect::{Context, Image};
 use crate::outside::code_record;
-use crate::sys;
+use crate::{arch, sys};
 
 /// Searches for code objects take at most one part in this many of the collector's time.
 const SEARCH_PAUSE_FACTOR: u64 = 20;
@@ -33,10 +33,10 @@ impl CodeMap {
         stack_word: impl Fn(u64) -> Option<u64>,
     ) -> Option<()> {
         let runtime = image.pypy.filter(|_| !image.has_agent)?;
-        let memory = image.memory.snapshot()?;
+        let memory = image.memory.snapshot();
         let of_kind = |kind| entries.iter().filter(move |entry| entry.kind == kind);
-        // Just below a compiled frame lies the return address of its latest call.
-        let returns = of_kind(entry::COMPILED_CALL).filter_map(|call| stack_word(call.address.checked_sub(8)?));
+        let returns = of_kind(entry::COMPILED_CALL)
+            .filter_map(|call| stack_word(call.address.checked_sub(arch::RETURN_ADDRESS_BELOW_SP)?));
         let addresses: FxHashSet<_> = returns.map(|address| address.wrapping_sub(1)).chain([pc]).collect();
 
         let map = &mut image.code_map;

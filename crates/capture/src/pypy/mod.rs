@@ -18,7 +18,7 @@ use walk::hash;
 use walk::pypy::Layout;
 
 use crate::process::procfs;
-use crate::{Owner, agent_file, mapped};
+use crate::{Owner, agent_file, disk, launch, mapped};
 
 pub(crate) use code_map::CodeMap;
 
@@ -48,8 +48,7 @@ fn name_starts(path: &Path, start: &str) -> bool {
 
 /// If `program` is a PyPy that has not been seen before, measures it now, so that even its first samples have frames.
 pub fn prepare(program: &OsStr) {
-    let folders = env::var_os("PATH").filter(|_| !program.as_bytes().contains(&b'/')).unwrap_or_default();
-    let found = env::split_paths(&folders).find_map(|folder| fs::canonicalize(folder.join(program)).ok());
+    let found = launch::find_program(program).and_then(|path| fs::canonicalize(path).ok());
     let Some(executable) = found.filter(|path| name_starts(path, "pypy")) else { return };
     let Ok(file) = fs::metadata(&executable) else { return };
     let stamp = hash::bytes(hash::mix(file.ino(), file.ctime() as u64), executable.as_os_str().as_bytes());
@@ -118,11 +117,7 @@ fn probe(launcher: &Path, owner: Option<&Owner>) -> Result<(u64, Layout), String
     let library = output.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"library "));
     let identity = library.and_then(|path| identity_of(OsStr::from_bytes(path).as_ref())).ok_or_else(failure)?;
     if let Some(path) = owner.is_none().then(|| cache_path(identity, "layout")).flatten() {
-        // Ranks of a parallel job race to do this.
-        let draft = path.with_extension(format!("{}.{}", std::process::id(), crate::now_ns()));
-        if fs::write(&draft, &*text).and_then(|()| fs::rename(&draft, path)).is_err() {
-            let _ = fs::remove_file(draft);
-        }
+        let _ = disk::write_at_once(&path, text.as_bytes(), 0o600);
     }
     Ok((identity, layout))
 }

@@ -49,7 +49,7 @@ pub enum Selection {
 /// the terminal cannot stop us: threads that wait for their sample to be taken would stop too.
 pub fn prepare() {
     signals::block(ENDINGS.into_iter().chain([libc::SIGCHLD, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU]));
-    sys::set_soft_limit(libc::RLIMIT_NOFILE, sys::limit(libc::RLIMIT_NOFILE).rlim_max);
+    sys::allow_all_descriptors();
 }
 
 /// The command line of a running process.

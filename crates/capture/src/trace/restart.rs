@@ -6,10 +6,12 @@
 use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
+use walk::Memory;
+
 use super::ptrace;
-use crate::arch::SavedRegisters;
+use crate::arch::{EPOLL_WAITS, SavedRegisters};
 use crate::process::procfs::Status;
-use crate::sys;
+use crate::{ProcessMemory, sys};
 
 /// The kernel's own `ERESTARTNOHAND`: start the call again, unless a handler runs first.
 const RESTART: i64 = -514;
@@ -98,14 +100,13 @@ fn is_endless(tid: u32, descriptor: u64) -> bool {
 
 /// The time after which the call gives up, and what it returns then.
 fn timeout(tid: u32, number: i64, arguments: &[u64; 6]) -> Option<(u64, i64)> {
-    use walk::Memory;
     let stored = |address: u64| {
-        let [seconds, nanoseconds]: [u64; 2] = crate::ProcessMemory { pid: tid }.value(address)?;
+        let [seconds, nanoseconds]: [u64; 2] = ProcessMemory { pid: tid }.value(address)?;
         Some(seconds.saturating_mul(1_000_000_000).saturating_add(nanoseconds))
     };
     let again = -i64::from(libc::EAGAIN);
     match number {
-        libc::SYS_epoll_wait | libc::SYS_epoll_pwait => Some((u64::try_from(arguments[3] as i32).ok()? * 1_000_000, 0)),
+        _ if EPOLL_WAITS.contains(&number) => Some((u64::try_from(arguments[3] as i32).ok()? * 1_000_000, 0)),
         libc::SYS_epoll_pwait2 => Some((stored(arguments[3])?, 0)),
         libc::SYS_io_getevents => Some((stored(arguments[4])?, 0)),
         libc::SYS_rt_sigtimedwait => Some((stored(arguments[2])?, again)),

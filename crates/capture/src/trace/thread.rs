@@ -69,7 +69,7 @@ impl Thread {
         if !context.uses_perf {
             thread.trigger = Trigger::Interrupt { run_ns: 0, is_pending: false };
         }
-        thread.set_running(pid, !context.is_paused);
+        thread.set_running(!context.is_paused);
         thread.has_run();
         thread
     }
@@ -118,13 +118,12 @@ impl Thread {
         }
     }
 
-    pub fn set_running(&mut self, pid: u32, is_running: bool) {
+    pub fn set_running(&mut self, is_running: bool) {
         match &mut self.trigger {
             Trigger::Clock(clock, _) => clock.set_running(is_running),
             Trigger::Interrupt { run_ns, .. } => *run_ns = self.task.statistics().map_or(0, |now| now.run_ns),
             Trigger::None => {}
         }
-        self.take_kernel_ns(pid);
     }
 
     pub fn interrupt_if_running(&mut self) {

@@ -172,18 +172,18 @@ impl Tracee {
 
     pub fn set_paused(&mut self, context: &mut Context, is_paused: bool) {
         self.review(context);
-        self.threads.values_mut().for_each(|thread| thread.set_running(self.image.pid(), !is_paused));
+        for thread in self.threads.values_mut() {
+            thread.set_running(!is_paused);
+            // Kernel time during a pause is not booked.
+            thread.take_kernel_ns(self.image.pid());
+        }
     }
 
     pub fn finish(mut self, context: &mut Context) {
         self.review(context);
         self.watch.end(context, &self.image);
-        let weight_ns = context.ledger.unexplained_in(&self.account);
-        if weight_ns > 0 {
-            context.ledger.record(&mut self.account, weight_ns);
-            self.image.emit(context, Event::Lost { time_ns: sys::now_ns(), weight_ns });
+        if self.image.end(context, &mut self.account) {
             context.outcome.deaf_threads += self.threads.values().filter(|thread| thread.is_deaf).count() as u32;
         }
-        self.image.emit(context, Event::Ended);
     }
 }
