@@ -85,11 +85,18 @@ impl Thread {
         was_sampled
     }
 
-    /// Takes back a [`Self::retire`]. Our signal must be really blocked.
-    pub fn resume(&self) {
-        self.is_retired.set(false);
-        // SAFETY: our signal is blocked.
-        self.start_sampling(unsafe { &*self.sampler.get() }.stack_top());
+    /// Runs `call` while the calling thread is retired. Our signal must be really blocked before and after it.
+    pub fn unsampled<T>(&self, call: impl FnOnce() -> T) -> T {
+        let was_sampled = self.retire();
+        let result = call();
+        if was_sampled {
+            let errno = sys::errno();
+            self.is_retired.set(false);
+            // SAFETY: our signal is blocked.
+            self.start_sampling(unsafe { &*self.sampler.get() }.stack_top());
+            sys::set_errno(errno);
+        }
+        result
     }
 
     pub fn signal_stack(&self) -> libc::stack_t {

@@ -123,7 +123,9 @@ SCENARIO(inside_its_own_handler) {
 }
 
 static void wait_briefly(int number, siginfo_t *info, void *context) {
-    burn(20), SHOW(ppoll(NULL, 0, &(struct timespec){0, 1000000}, only(0)));
+    int cut_short = 0;
+    for (int turn = 0; turn < 100; turn++) burn(1), cut_short += ppoll(NULL, 0, &(struct timespec){0, 1000}, only(0));
+    SHOW(cut_short);
 }
 
 SCENARIO(waiting_inside_a_handler_that_blocks_all) {

@@ -160,16 +160,13 @@ pub fn with_programs_view<T>(start: impl FnOnce() -> T) -> T {
 
 /// Pending signals outlast `exec`: the program's must, and ours must not. Call it within [`with_programs_view`].
 pub fn around_exec(has_agent: bool, exec: impl FnOnce() -> c_int) -> c_int {
-    let is_ours = process::is_own();
     let is_blocked = || sys::change_mask(libc::SIG_BLOCK, 0) & bit(SIGNAL) != 0;
-    let Some(thread) = Thread::current().filter(|_| is_ours && is_blocked()) else { return exec() };
+    let Some(thread) = Thread::current().filter(|_| process::is_own() && is_blocked()) else { return exec() };
+    let hand_over = || {
+        pending::give_to_kernel(&thread.view);
+        exec()
+    };
     // A sample may still come on the way into the call. It could swallow the program's signal, and only another agent
     // would know it for what it is.
-    let is_paused = (!has_agent || pending::sift(&thread.view)) && thread.retire();
-    pending::give_to_kernel(&thread.view);
-    let result = exec();
-    if is_paused {
-        thread.resume();
-    }
-    result
+    if !has_agent || pending::sift(&thread.view) { thread.unsampled(hand_over) } else { hand_over() }
 }

@@ -7,9 +7,9 @@ use core::sync::atomic::Ordering::SeqCst;
 use libc::{epoll_event, fd_set, nfds_t, pollfd, siginfo_t, sigset_t, timespec};
 use walk::session::SIGNAL;
 
-use super::{Sender, actions, bit, first_word, pending, sender};
+use super::{Sender, View, actions, bit, first_word, pending, sender};
 use crate::thread::Thread;
-use crate::{libc_next, sys};
+use crate::{libc_next, process, sys};
 
 /// Runs `wait` with our signal really blocked, so that none can slip in just before the wait begins.
 pub fn without_signal<T>(wait: impl FnOnce() -> T) -> T {
@@ -84,13 +84,21 @@ unsafe extern "C" fn sigwait(set: *const sigset_t, signal: *mut c_int) -> c_int 
 /// Runs a wait whose mask may let in a signal that the program otherwise blocks.
 fn under_mask(mask: Option<&sigset_t>, wait: impl FnOnce() -> c_int) -> c_int {
     let lets_in = mask.is_some_and(|mask| first_word(mask) & bit(SIGNAL) == 0);
-    let Some(Thread { view, .. }) = Thread::current().filter(|_| lets_in) else { return wait() };
+    let Some(thread) = Thread::current().filter(|_| lets_in) else { return wait() };
     let real_mask = sys::change_mask(libc::SIG_BLOCK, 0);
-    view.notice(real_mask);
-    if real_mask & bit(SIGNAL) != 0 {
-        // A handler's mask has kept samples pending, and they would end the wait.
-        pending::sift(view);
+    thread.view.notice(real_mask);
+    if real_mask & bit(SIGNAL) == 0 || !process::is_own() {
+        return unblocked(&thread.view, wait);
     }
+    // A handler's mask keeps samples pending, up to the last instant, and they would end the wait.
+    thread.unsampled(|| {
+        pending::sift(&thread.view);
+        unblocked(&thread.view, wait)
+    })
+}
+
+/// Runs a wait during which the program does not block our signal.
+fn unblocked(view: &View, wait: impl FnOnce() -> c_int) -> c_int {
     if !view.blocks() {
         return wait();
     }
