@@ -24,10 +24,13 @@ impl Builder {
 
     /// Two versions of one path are two files.
     pub fn file(&mut self, file: SourceFile) -> FileId {
+        let versions = self.files.get(&file.path).map_or(&[][..], Vec::as_slice);
+        versions.iter().copied().find(|&id| self.profile.files[id] == file).unwrap_or_else(|| self.new_file(file))
+    }
+
+    /// For a file that is known to differ from all others.
+    pub fn new_file(&mut self, file: SourceFile) -> FileId {
         let versions = self.files.entry(file.path.clone()).or_default();
-        if let Some(&id) = versions.iter().find(|&&id| self.profile.files[id] == file) {
-            return id;
-        }
         let id = self.profile.files.push(file);
         versions.push(id);
         id
@@ -54,6 +57,18 @@ impl Builder {
     /// The stack of these frames, root first; none if there are no frames.
     pub fn stack_of(&mut self, frames: impl IntoIterator<Item = FrameId>) -> Option<StackId> {
         frames.into_iter().fold(None, |parent, frame| Some(self.stack(parent, frame)))
+    }
+
+    pub(crate) fn clear_indices(&mut self, forgotten: Forget) {
+        if forgotten >= Forget::Stacks {
+            self.stacks.clear();
+        }
+        if forgotten >= Forget::Code {
+            self.modules.clear();
+            self.files.clear();
+            self.functions.clear();
+            self.frames.clear();
+        }
     }
 }
 

@@ -8,6 +8,7 @@
 
 mod aggregate;
 mod builder;
+mod carry;
 mod code;
 pub mod compare;
 pub mod filter;
@@ -30,6 +31,7 @@ mod weight;
 
 pub use aggregate::{Call, CallTree};
 pub use builder::Builder;
+pub use carry::{Carrier, Forget, Origins};
 pub use code::*;
 pub use fold::fold_plumbing;
 pub use merge::{Merger, Pooled, TooMuch};

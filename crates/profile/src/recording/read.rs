@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use super::chunk::{self, Chunk};
 use super::record::{self, Kind, SampleColumns, StackRow};
 use super::{MAGIC, MAX_TOTAL_NS, VERSION};
+use crate::carry::Translation;
 use crate::totals::Totals;
 use crate::*;
 
@@ -43,6 +44,7 @@ pub enum Detail {
 struct Reader {
     builder: Builder,
     detail: Detail,
+    run: Option<RunId>,
     /// The latest batches of samples, and how many they have in all.
     recent: (VecDeque<Vec<Sample>>, usize),
     reset_ns: Option<u64>,
@@ -51,25 +53,17 @@ struct Reader {
     code_places: FxHashSet<(ModuleId, u64)>,
 }
 
-/// One file's ids, translated to the profile's.
-#[derive(Default)]
-struct Ids {
-    run: Option<RunId>,
-    processes: Table<ProcessId, ProcessId>,
-    threads: Table<ThreadId, ThreadId>,
-    modules: Table<ModuleId, ModuleId>,
-    files: Table<FileId, FileId>,
-    functions: Table<FunctionId, FunctionId>,
-    frames: Table<FrameId, FrameId>,
-    stacks: Table<StackId, StackId>,
+/// What is intact of a recording, from its last reset on. If it is not whole, its run gets a note.
+pub fn read(input: impl Read, detail: Detail) -> Result<Profile, ReadError> {
+    read_with_ids(input, detail).map(|(profile, _)| profile)
 }
 
-/// What is intact of a recording, from its last reset on. If it is not whole, its run gets a note.
-pub fn read(mut input: impl Read, detail: Detail) -> Result<Profile, ReadError> {
+/// Also gives the profile's id for each of the file's. Equal rows have the same.
+pub(super) fn read_with_ids(mut input: impl Read, detail: Detail) -> Result<(Profile, Translation), ReadError> {
     check_header(&mut input)?;
     let (builder, recent, reset_ns, totals, total_ns, code_places) = Default::default();
-    let mut reader = Reader { builder, detail, recent, reset_ns, totals, total_ns, code_places };
-    let (mut ids, mut allowance) = (Ids::default(), chunk::Allowance::default());
+    let mut reader = Reader { builder, detail, run: None, recent, reset_ns, totals, total_ns, code_places };
+    let (mut ids, mut allowance) = (Translation::default(), chunk::Allowance::default());
     let end = loop {
         match chunk::read(&mut input, &mut allowance)? {
             Chunk::Records(records) if reader.records(&mut ids, &records).is_some() => {}
@@ -78,7 +72,7 @@ pub fn read(mut input: impl Read, detail: Detail) -> Result<Profile, ReadError> 
     };
     reader.settle(0);
     let mut profile = reader.builder.profile;
-    let run = &mut profile.runs[ids.run.ok_or(ReadError::NothingIntact)?];
+    let run = &mut profile.runs[reader.run.ok_or(ReadError::NothingIntact)?];
     let flaw = match (end, &run.ending) {
         (Chunk::Records(_) | Chunk::Damaged, _) => Some("is damaged; this is the part before the damage"),
         (Chunk::Cut, Some(_)) => Some("is cut short; this is the part before the cut"),
@@ -88,7 +82,7 @@ pub fn read(mut input: impl Read, detail: Detail) -> Result<Profile, ReadError> 
         (Chunk::End, Some(_)) => None,
     };
     run.notes.extend(flaw.map(|flaw| format!("The recording {flaw}.")));
-    Ok(profile)
+    Ok((profile, ids))
 }
 
 /// The run as it began, for the price of one chunk.
@@ -114,7 +108,7 @@ fn latest_run(mut input: impl Read, chunks: usize) -> Option<Run> {
 }
 
 impl Reader {
-    fn records(&mut self, ids: &mut Ids, mut records: &[u8]) -> Option<()> {
+    fn records(&mut self, ids: &mut Translation, mut records: &[u8]) -> Option<()> {
         while !records.is_empty() {
             let (kind, value, rest) = record::split(records)?;
             (value.len() <= kind.max_bytes()).then(|| self.record(ids, kind, value))??;
@@ -123,20 +117,20 @@ impl Reader {
         Some(())
     }
 
-    fn record(&mut self, ids: &mut Ids, kind: Kind, value: &[u8]) -> Option<()> {
+    fn record(&mut self, ids: &mut Translation, kind: Kind, value: &[u8]) -> Option<()> {
         let builder = &mut self.builder;
         let profile = &mut builder.profile;
         match kind {
-            Kind::Run => match ids.run {
+            Kind::Run => match self.run {
                 Some(run) => profile.runs[run] = decode(value)?,
-                None => ids.run = Some(profile.runs.push(decode(value)?)),
+                None => self.run = Some(profile.runs.push(decode(value)?)),
             },
             Kind::Process => {
                 let row: Process = decode(value)?;
                 let parent = optional(&ids.processes, row.parent)?;
                 // A child may be gone before its environment is read, or be given another.
                 let rank = row.rank.or_else(|| profile.processes[parent?].rank);
-                let row = Process { run: ids.run?, parent, rank, ..row };
+                let row = Process { run: self.run?, parent, rank, ..row };
                 ids.processes.push(profile.processes.push(row));
             }
             Kind::Thread => {
@@ -177,7 +171,7 @@ impl Reader {
             }
             Kind::Mark => {
                 let row: Mark = decode(value)?;
-                self.mark(Mark { run: ids.run?, thread: optional(&ids.threads, row.thread)?, ..row });
+                self.mark(Mark { run: self.run?, thread: optional(&ids.threads, row.thread)?, ..row });
             }
             Kind::MachineCode => {
                 let mut row: MachineCode = decode(value)?;

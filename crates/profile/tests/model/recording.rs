@@ -103,6 +103,39 @@ fn a_stack_of_100_000_frames_comes_back() {
     assert!(read(&[&recorded(&profile, 9)], Detail::Samples).unwrap() == profile);
 }
 
+#[test]
+fn a_recording_that_has_forgotten_can_be_resumed() {
+    let add = |builder: &mut Builder, names: [&str; 2]| {
+        let frames = names.map(|name| frame(builder, name, 1));
+        let stack = builder.stack_of(frames).unwrap();
+        builder.profile.samples.push(sample(stack, 1));
+    };
+    let (mut first, mut writer) = (builder(), Writer::new(Vec::new()).unwrap());
+    for _ in 0..3 {
+        add(&mut first, ["py_a", "c_a"]);
+        writer.append(&mut first.profile).unwrap();
+        let mut carrier = Carrier::new(&mut first, Forget::Code);
+        carrier.thread(ThreadId(0));
+        writer.renumber(&carrier.finish());
+        assert!(first.profile.stacks.is_empty() && first.profile.files.is_empty());
+    }
+    let file = writer.into_inner();
+    let (mut writer, mut profile) = Writer::resume(&file[..], file.clone()).unwrap();
+    assert_eq!(profile.stacks.len(), 2);
+    let function = profile.functions.push(Function::new("new", Layer::Native));
+    let frame = profile.frames.push(Frame::of(function));
+    let stack = profile.stacks.push(Stack { parent: Some(StackId(1)), frame });
+    profile.samples.push(sample(stack, 1));
+    writer.append(&mut profile).unwrap();
+
+    let whole = read(&[&writer.into_inner()], Detail::Samples).unwrap();
+    let names = |sample: &Sample| -> Vec<_> {
+        whole.frames_down(sample.stack).into_iter().map(|frame| whole.function_of(frame).name.as_str()).collect()
+    };
+    let found: Vec<_> = whole.samples.iter().map(|sample| names(sample).join(";")).collect();
+    assert_eq!(found, ["py_a;c_a", "py_a;c_a", "py_a;c_a", "py_a;c_a;new"]);
+}
+
 proptest! {
     #![proptest_config(config())]
 
