@@ -20,7 +20,7 @@ mod sys;
 pub mod trace;
 
 pub use collect::{Collector, Event, Inspectors, Outcome, Schedule, Settings, Started, Subject};
-pub use mapped::map_file;
+pub use mapped::{map_file, trim_mapped_files};
 pub use outside::has_statistics;
 pub use process::memory::ProcessMemory;
 pub use process::owner::{Owner, RootFolder};
