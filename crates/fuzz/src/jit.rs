@@ -1,28 +1,6 @@
 //! What just-in-time compilers say about their code.
 
-// These are private to their crate, and need only the stand-ins below from there.
-#[path = "../../stacks/src/jit/jitdump.rs"]
-mod jitdump;
-#[path = "../../stacks/src/numba/symbol.rs"]
-mod numba_symbol;
-#[path = "../../stacks/src/jit/perf_map.rs"]
-mod perf_map;
-
-mod listings {
-    #[derive(Debug, Default, PartialEq)]
-    pub struct Listed {
-        pub start: u64,
-        pub len: u64,
-        pub name: String,
-        pub lines: Vec<(u64, std::path::PathBuf, u32)>,
-    }
-}
-
-pub mod sources {
-    pub fn text(bytes: &[u8]) -> String {
-        String::from_utf8_lossy(bytes).into_owned()
-    }
-}
+use stacks::fuzzed::{JitdumpParser, parse_numba_symbol, parse_perf_map};
 
 pub fn maps() -> Vec<Vec<u8>> {
     vec!["7f00 10 py::f:/a b.py\n0x20\t0x4 g\r\n".into()]
@@ -30,7 +8,7 @@ pub fn maps() -> Vec<Vec<u8>> {
 
 pub fn perf_map(bytes: &[u8]) -> bool {
     let mut found = Vec::new();
-    assert!(perf_map::parse(bytes, &mut found) <= bytes.len());
+    assert!(parse_perf_map(bytes, &mut found) <= bytes.len());
     !found.is_empty()
 }
 
@@ -47,7 +25,7 @@ pub fn dumps() -> Vec<Vec<u8>> {
 
 pub fn jitdump(bytes: &[u8]) -> bool {
     let mut found = Vec::new();
-    assert!(jitdump::Parser::default().parse(bytes, &mut found) <= bytes.len());
+    assert!(JitdumpParser::default().parse(bytes, &mut found) <= bytes.len());
     !found.is_empty()
 }
 
@@ -56,5 +34,5 @@ pub fn numba_names() -> Vec<Vec<u8>> {
 }
 
 pub fn numba_name(bytes: &[u8]) -> bool {
-    numba_symbol::parse(&sources::text(bytes)).is_some()
+    parse_numba_symbol(&String::from_utf8_lossy(bytes)).is_some()
 }

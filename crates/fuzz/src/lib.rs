@@ -13,8 +13,6 @@ mod recording;
 mod samples;
 mod text;
 
-use jit::sources;
-
 pub struct Target {
     pub name: &'static str,
     /// Tells whether the input was good enough to give a result. Every example must be.

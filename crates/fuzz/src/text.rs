@@ -1,14 +1,11 @@
 //! Line tables, names and source text.
 
-use stacks::cpython::qualified::qualified_name;
+use stacks::fuzzed::{GeneratedFile, is_source};
+use stacks::python::QualifiedNames;
 use stacks::symbols::Name;
 use walk::cpython::{Version, lines};
 
 use crate::memory::VERSIONS;
-
-// It is private to its crate, and needs nothing else from there.
-#[path = "../../stacks/src/cython/generated.rs"]
-mod generated;
 
 /// Lines are looked up by bisection, so the ranges must ascend.
 pub fn line_table(table: &[u8]) -> bool {
@@ -46,8 +43,8 @@ pub fn python_sources() -> Vec<Vec<u8>> {
 }
 
 pub fn python_source(source: &[u8]) -> bool {
-    let names: Vec<_> =
-        [0, 1, 2, 3, 7, u32::MAX].iter().filter_map(|&line| qualified_name(source, line, "f")).collect();
+    let scanned = QualifiedNames::scan(source);
+    let names: Vec<_> = [0, 1, 2, 3, 7, u32::MAX].iter().filter_map(|&line| scanned.get(line, "f")).collect();
     assert!(names.iter().all(|name| name.ends_with('f')));
     !names.is_empty()
 }
@@ -60,13 +57,13 @@ pub fn generated_files() -> Vec<Vec<u8>> {
 }
 
 pub fn cython_comments(text: &[u8]) -> bool {
-    let Some(file) = generated::GeneratedFile::parse(text.to_vec()) else { return false };
+    let Some(file) = GeneratedFile::parse(text.to_vec()) else { return false };
     file.listed_sources();
     let mut is_found = false;
     for line in (0..20).chain([u32::MAX]) {
         file.declares("__pyx_pf_3geo_f", line);
         if let Some(origin) = file.origin(line) {
-            assert!(generated::is_source(&file.sources[origin.source]));
+            assert!(is_source(&file.sources[origin.source]));
             is_found |= file.was_made_from(origin.source, b"def f():\n") && origin.line == 1;
         }
     }

@@ -10,9 +10,10 @@ use walk::Memory;
 use walk::arch::{LOADER, PAGE};
 
 use crate::arch;
-use crate::binary::{Binary, Memo};
+use crate::binary::Binary;
 use crate::catalog::Catalog;
 use crate::jit::Naming;
+use crate::memo::Memo;
 use crate::native::NativeModule;
 use crate::unwind::Rule;
 

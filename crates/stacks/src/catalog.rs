@@ -2,10 +2,12 @@
 
 use std::path::Path;
 
-use profile::{Builder, RunId};
+use profile::{Builder, FileId, RunId};
+use rustc_hash::FxHashMap;
 
+use crate::python::QualifiedNames;
 use crate::source_paths::SourcePaths;
-use crate::sources::{File, Sources};
+use crate::sources::Sources;
 use crate::symbols::MapFile;
 
 /// A recording has one run.
@@ -24,14 +26,16 @@ pub struct Catalog {
     pub builder: Builder,
     pub options: Options,
     pub sources: Sources,
+    pub qualified_names: FxHashMap<FileId, QualifiedNames>,
 }
 
 impl Catalog {
     pub fn new(options: Options) -> Self {
-        Self { builder: Builder::default(), sources: Sources::new(options.keep_source), options }
+        let (builder, qualified_names) = Default::default();
+        Self { builder, sources: Sources::new(options.keep_source), qualified_names, options }
     }
 
-    pub fn file(&mut self, path: &Path) -> File {
+    pub fn file(&mut self, path: &Path) -> FileId {
         self.sources.file(&mut self.builder, path)
     }
 

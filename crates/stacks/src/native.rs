@@ -1,16 +1,19 @@
 //! Where addresses in native code become frames.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::ffi::OsString;
 use std::path::Path;
 use std::rc::Rc;
 
-use profile::{FileId, Frame, FrameFlags, FrameId, Function, FunctionFlags, Layer, Module, ModuleFlags, ModuleId};
+use profile::{
+    Carrier, FileId, Frame, FrameFlags, FrameId, Function, FunctionFlags, Layer, Module, ModuleFlags, ModuleId,
+};
 use rustc_hash::FxHashMap;
 
-use crate::binary::{Binary, Memo};
+use crate::binary::Binary;
 use crate::catalog::Catalog;
 use crate::cpython::{self, Interpreter};
+use crate::memo::Memo;
 use crate::module_names::{ModuleNames, NamedFrame};
 use crate::sources::path_text;
 
@@ -34,7 +37,7 @@ const SYSTEM: [&str; 12] = [
 pub struct NativeModule {
     pub binary: Binary,
     pub interpreter: Option<Interpreter>,
-    id: OnceCell<ModuleId>,
+    id: Cell<Option<ModuleId>>,
     names: OnceCell<ModuleNames>,
     frames: Memo<Rc<[FrameId]>>,
     files: RefCell<FxHashMap<OsString, FileId>>,
@@ -47,7 +50,7 @@ impl NativeModule {
         Self {
             binary,
             interpreter,
-            id: OnceCell::new(),
+            id: Cell::new(None),
             names: OnceCell::new(),
             frames: Memo::default(),
             files: RefCell::default(),
@@ -84,19 +87,27 @@ impl NativeModule {
     /// A source file of this binary. Later changes to it are not the code that runs, so the disk is asked once.
     pub fn file(&self, catalog: &mut Catalog, path: &Path) -> FileId {
         let known = self.files.borrow().get(path.as_os_str()).copied();
-        known.unwrap_or_else(|| *self.files.borrow_mut().entry(path.into()).or_insert(catalog.file(path).id))
+        known.unwrap_or_else(|| *self.files.borrow_mut().entry(path.into()).or_insert(catalog.file(path)))
     }
 
     pub fn id(&self, catalog: &mut Catalog) -> ModuleId {
-        *self.id.get_or_init(|| {
+        self.id.get().unwrap_or_else(|| {
             let (binary, mut flags) = (&self.binary, ModuleFlags::empty());
             flags.set(ModuleFlags::SYMBOLS, binary.symbols.has_symbol_table());
             flags.set(ModuleFlags::LINES, binary.symbols.has_lines());
             flags.set(ModuleFlags::UNWIND_TABLES, binary.tables().is_some());
             flags.set(ModuleFlags::SYSTEM, SYSTEM.iter().any(|start| binary.name().starts_with(start)));
             let build_id = binary.contents.build_id().unwrap_or_default().to_vec();
-            catalog.builder.module(Module { path: path_text(&binary.path), build_id, flags })
+            let id = catalog.builder.module(Module { path: path_text(&binary.path), build_id, flags });
+            self.id.set(Some(id));
+            id
         })
+    }
+
+    pub fn forget_frames(&self, carrier: &mut Carrier) {
+        self.frames.clear();
+        self.id.set(self.id.get().map(|id| carrier.module(id)));
+        self.files.borrow_mut().values_mut().for_each(|id| *id = carrier.file(*id));
     }
 
     fn frame(

@@ -11,15 +11,9 @@ use std::time::SystemTime;
 
 use profile::{Builder, FileId, Source, SourceFile};
 use rustc_hash::FxHashMap;
+use walk::hash;
 
 const MAX_BYTES: u64 = 16 << 20;
-
-#[derive(Clone)]
-pub struct File {
-    pub id: FileId,
-    /// Also when the recording is to have none.
-    pub text: Option<Rc<[u8]>>,
-}
 
 /// Finds a file as a process in another mount namespace would. The handle need not be open for reading.
 pub type Root = Rc<dyn Fn(&Path) -> io::Result<fs::File>>;
@@ -29,36 +23,60 @@ pub struct Sources {
     pub root: Option<Root>,
     keeps_text: bool,
     /// With the time and size that the file had, since a program may write a module anew and load it again.
-    known: FxHashMap<PathBuf, (Option<(SystemTime, u64)>, File)>,
+    known: FxHashMap<PathBuf, (Option<(SystemTime, u64)>, FileId)>,
+    /// By a hash of the path and the text, which does not stay in memory.
+    by_contents: FxHashMap<u64, FileId>,
 }
 
 impl Sources {
     pub fn new(keeps_text: bool) -> Self {
-        Self { root: None, keeps_text, known: FxHashMap::default() }
+        Self { root: None, keeps_text, known: FxHashMap::default(), by_contents: FxHashMap::default() }
     }
 
-    pub fn file(&mut self, builder: &mut Builder, path: &Path) -> File {
-        let handle = self.root.as_ref().map(|find| find(path));
-        let (place, metadata) = match &handle {
-            _ if is_label(path) => (path.to_owned(), Err(io::ErrorKind::NotFound.into())),
-            Some(Ok(handle)) => (format!("/proc/self/fd/{}", handle.as_raw_fd()).into(), handle.metadata()),
-            Some(Err(error)) => (path.to_owned(), Err(error.kind().into())),
-            None => (path.to_owned(), fs::metadata(path)),
-        };
+    pub fn file(&mut self, builder: &mut Builder, path: &Path) -> FileId {
+        let (_handle, place, metadata) = self.locate(path);
         let stamp = metadata.as_ref().ok().and_then(|file| Some((file.modified().ok()?, file.len())));
-        if let Some((_, file)) = self.known.get(path).filter(|(known, _)| *known == stamp || stamp.is_none()) {
-            return file.clone();
+        if let Some(&(_, id)) = self.known.get(path).filter(|(known, _)| *known == stamp || stamp.is_none()) {
+            return id;
         }
         let text = read(path, &place, metadata);
-        let source = match &text {
+        let of_path = hash::bytes(0, path.as_os_str().as_bytes());
+        let contents = hash::bytes(of_path, text.as_ref().map_or_else(|reason| reason.as_bytes(), Vec::as_slice));
+        let source = match text {
             _ if !self.keeps_text => Source::Unavailable("it was recorded with --no-source".into()),
-            Ok(text) => Source::Bytes(text.clone()),
-            Err(reason) => Source::Unavailable(reason.clone()),
+            Ok(text) => Source::Bytes(text),
+            Err(reason) => Source::Unavailable(reason),
         };
-        let file =
-            File { id: builder.file(SourceFile { path: path_text(path), source }), text: text.ok().map(Rc::from) };
-        self.known.insert(path.to_owned(), (stamp, file.clone()));
-        file
+        let new = || builder.new_file(SourceFile { path: path_text(path), source });
+        let id = *self.by_contents.entry(contents).or_insert_with(new);
+        self.known.insert(path.to_owned(), (stamp, id));
+        id
+    }
+
+    /// Also when the recording is to have none.
+    pub fn text(&self, path: &Path) -> Option<Vec<u8>> {
+        let (_handle, place, metadata) = self.locate(path);
+        read(path, &place, metadata).ok()
+    }
+
+    /// Keeps the files that have a new id.
+    pub fn renumber(&mut self, new_id: impl Fn(FileId) -> Option<FileId>) {
+        let renumber = |id: &mut FileId| new_id(*id).map(|new| *id = new).is_some();
+        self.known.retain(|_, (_, id)| renumber(id));
+        self.by_contents.retain(|_, id| renumber(id));
+    }
+
+    /// The path at which we can read the file, for as long as the handle is open.
+    fn locate(&self, path: &Path) -> (Option<fs::File>, PathBuf, io::Result<Metadata>) {
+        match self.root.as_ref().map(|find| find(path)) {
+            _ if is_label(path) => (None, path.to_owned(), Err(io::ErrorKind::NotFound.into())),
+            Some(Ok(handle)) => {
+                let (place, metadata) = (format!("/proc/self/fd/{}", handle.as_raw_fd()), handle.metadata());
+                (Some(handle), place.into(), metadata)
+            }
+            Some(Err(error)) => (None, path.to_owned(), Err(error)),
+            None => (None, path.to_owned(), fs::metadata(path)),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use coresample_stacks::cpython::qualified::{QualifiedNames, qualified_name};
+use coresample_stacks::python::QualifiedNames;
 
 /// Prints each file of the standard library, then the line, name and qualified name of each code object in it.
 const LIST_CODE: &str = r#"
@@ -73,15 +73,15 @@ other=')')\r
         (12, "renamed", None),
     ];
     for (line, name, expected) in cases {
-        assert_eq!(qualified_name(source, line, name).as_deref(), expected);
+        assert_eq!(QualifiedNames::scan(source).get(line, name).as_deref(), expected);
     }
     for length in 0..source.len() {
-        qualified_name(&source[..length], 4, "f");
-        qualified_name(&source[length..], 4, "f");
+        QualifiedNames::scan(&source[..length]).get(4, "f");
+        QualifiedNames::scan(&source[length..]).get(4, "f");
     }
 }
 
 #[test]
 fn two_candidates_on_one_line_give_no_name() {
-    assert_eq!(qualified_name(b"f = lambda: lambda: 1", 1, "<lambda>"), None);
+    assert_eq!(QualifiedNames::scan(b"f = lambda: lambda: 1").get(1, "<lambda>"), None);
 }

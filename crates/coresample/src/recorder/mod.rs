@@ -14,6 +14,7 @@ use capture::control::{Command, Listener};
 use capture::now_ns;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use profile::recording::Writer;
+use stacks::Limits;
 use stacks::source_paths::{SourcePath, SourcePaths};
 
 pub use pipeline::{Pipeline, Plan};
@@ -74,10 +75,10 @@ pub fn record(mut pipeline: Pipeline, listener: Option<Listener>, output: &mut O
     let file = output.reader();
     let writer = output.begin().and_then(Writer::new).and_then(|mut writer| {
         let mut written_ns = 0;
-        while let Some(requests) = pipeline.advance(WRITE_EVERY) {
+        while let Some(requests) = pipeline.receive(WRITE_EVERY) {
             perf_map::append(&mut pipeline.assembler);
             if !requests.is_empty() || now_ns() - written_ns >= WRITE_EVERY.as_nanos() as u64 {
-                writer.append(pipeline.assembler.profile())?;
+                pipeline.assembler.append_to(&mut writer, Limits::USUAL)?;
                 written_ns = now_ns();
             }
             for (request, is_paused) in requests {

@@ -11,10 +11,13 @@ use capture::machine::{self, Interference};
 use capture::{Collector, Event, Inspectors, Outcome, Owner, Settings, Started, Subject, now_ns};
 use profile::{Ending, Engine, Exit, MarkKind, Run};
 use stacks::source_paths::SourcePaths;
-use stacks::{Assembler, NewProcess, Options, Root};
+use stacks::{Assembler, Limits, NewProcess, Options, Root};
 use walk::record::Record;
 
 use crate::recorder::sampling::Method;
+
+/// Reading binaries can touch some megabytes of them in this time.
+const TRIM_EVERY_NS: u64 = 2_000_000;
 
 /// What is known just before sampling starts.
 pub struct Plan {
@@ -53,6 +56,7 @@ pub struct Pipeline {
     owners: HashMap<u32, Owner>,
     interference: Interference,
     start_ns: u64,
+    trimmed_ns: u64,
 }
 
 impl Pipeline {
@@ -76,14 +80,29 @@ impl Pipeline {
             owners: HashMap::new(),
             interference: Interference::now(),
             start_ns: plan.start_ns,
+            trimmed_ns: 0,
         })
+    }
+
+    /// As [`Self::receive`], for a live view, which writes nothing: only the rows of the samples that it keeps stay.
+    pub fn advance(&mut self, timeout: Duration) -> Option<Vec<(Request, bool)>> {
+        self.assembler.forget(Limits::USUAL);
+        self.receive(timeout)
     }
 
     /// Takes in what comes within `timeout`. Returns the requests that await an answer, each with whether sampling is
     /// paused; or nothing once the recording has ended.
-    pub fn advance(&mut self, timeout: Duration) -> Option<Vec<(Request, bool)>> {
+    pub(super) fn receive(&mut self, timeout: Duration) -> Option<Vec<(Request, bool)>> {
         let events = self.collector.receive(timeout)?;
-        Some(events.into_iter().filter_map(|(key, event)| self.feed(key, event)).collect())
+        let mut requests = Vec::new();
+        for (key, event) in events {
+            requests.extend(self.feed(key, event));
+            if now_ns() - self.trimmed_ns >= TRIM_EVERY_NS {
+                capture::trim_mapped_files();
+                self.trimmed_ns = now_ns();
+            }
+        }
+        Some(requests)
     }
 
     pub fn elapsed_ns(&self) -> u64 {

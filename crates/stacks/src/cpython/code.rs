@@ -1,69 +1,77 @@
 //! The code objects of one process, as frames.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
-use std::path::{Path, PathBuf};
+use std::cell::{Cell, RefCell};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::rc::Rc;
 
-use profile::{FileId, Frame, FrameFlags, FrameId, Function, FunctionId, Layer};
+use profile::{Carrier, Forget, Frame, FrameId, FunctionId};
 use rustc_hash::FxHashMap;
 use walk::cpython::Version;
 use walk::cpython::lines::{self, LineRange};
 use walk::record::RawCode;
 
-use super::qualified::QualifiedNames;
 use crate::catalog::Catalog;
+use crate::python::{Definition, Described};
 use crate::sources;
 
 #[derive(Default)]
 pub struct Codes {
-    /// Indices into `codes`. A program may compile the same text without end, and each result has a key of its own.
-    by_key: FxHashMap<u64, u32>,
-    by_contents: FxHashMap<(FunctionId, u64), u32>,
-    codes: Vec<Code>,
-    /// Before 3.11 a code object does not know its class, but the source does.
-    qualified_names: FxHashMap<FileId, QualifiedNames>,
-    frames: FxHashMap<(u32, i32, FrameFlags), FrameId>,
+    /// A program may compile the same text without end, and each result has a key of its own.
+    by_key: Described<Rc<Code>>,
+    /// By its function and the hash of its line table.
+    by_contents: FxHashMap<(FunctionId, u64), Rc<Code>>,
 }
 
 struct Code {
-    function: FunctionId,
-    file: FileId,
+    function: Cell<FunctionId>,
     first_line: u32,
-    lines: Vec<LineRange>,
+    lines: Box<[LineRange]>,
+    /// By position.
+    frames: RefCell<FxHashMap<i32, FrameId>>,
 }
 
 impl Codes {
-    /// `directory` is where the process started, which is what older versions' relative file names count from.
     pub fn add(&mut self, catalog: &mut Catalog, version: Version, directory: &Path, raw: &RawCode) {
-        if self.by_key.contains_key(&raw.header.key) {
-            return;
+        let code = || {
+            let (path, first_line) = (decode(raw.file, raw.header.file_width), raw.header.first_line);
+            let (path, is_qualified) = (Path::new(OsStr::from_bytes(&path)), version.at_least(3, 11));
+            let name = sources::text(&decode(raw.name, raw.header.name_width));
+            let function = Definition { path, first_line, name, is_qualified }.function(catalog, directory);
+            let function = catalog.builder.function(function);
+            let new = || {
+                let lines = lines::ranges(version, raw.line_table, first_line).collect();
+                Rc::new(Code { function: function.into(), first_line, lines, frames: RefCell::default() })
+            };
+            self.by_contents.entry((function, walk::hash::bytes(0, raw.line_table))).or_insert_with(new).clone()
+        };
+        if self.by_key.add(raw.header.key, code) {
+            self.by_contents.retain(|_, code| Rc::strong_count(code) > 1);
         }
-        let path = PathBuf::from(OsString::from_vec(decode(raw.file, raw.header.file_width)));
-        let in_directory = (path.is_relative() && !sources::is_label(&path)).then(|| directory.join(&path));
-        let path = in_directory.filter(|path| path.exists()).map_or(path, |path| path.components().collect());
-        let file = catalog.file(&path);
-
-        let first_line = raw.header.first_line;
-        let name = sources::text(&decode(raw.name, raw.header.name_width));
-        let text = file.text.filter(|_| !version.at_least(3, 11));
-        let names = text.map(|text| self.qualified_names.entry(file.id).or_insert_with(|| QualifiedNames::scan(&text)));
-        let name = names.and_then(|names| names.get(first_line, &name)).unwrap_or(name);
-        let function = Function { file: Some(file.id), line: first_line, ..Function::new(name, Layer::Python) };
-        let function = catalog.builder.function(function);
-        let index = self.by_contents.entry((function, walk::hash::bytes(0, raw.line_table))).or_insert_with(|| {
-            let lines = lines::ranges(version, raw.line_table, first_line).collect();
-            self.codes.push(Code { function, file: file.id, first_line, lines });
-            self.codes.len() as u32 - 1
-        });
-        self.by_key.insert(raw.header.key, *index);
     }
 
-    pub fn frame(&mut self, catalog: &mut Catalog, key: u64, position: i32, flags: FrameFlags) -> Option<FrameId> {
-        let index = *self.by_key.get(&key)?;
-        Some(*self.frames.entry((index, position, flags)).or_insert_with(|| {
-            let code @ &Code { function, file, .. } = &self.codes[index as usize];
-            catalog.builder.frame(Frame { function, file: Some(file), line: code.line_at(position), flags })
+    pub fn pin(&mut self, key: u64) {
+        self.by_key.pin(key);
+    }
+
+    pub fn frame(&self, catalog: &mut Catalog, key: u64, position: i32) -> Option<FrameId> {
+        let code = self.by_key.get(key)?;
+        Some(*code.frames.borrow_mut().entry(position).or_insert_with(|| {
+            let (function, builder) = (code.function.get(), &mut catalog.builder);
+            let file = builder.profile.functions[function].file;
+            builder.frame(Frame { file, line: code.line_at(position), ..Frame::of(function) })
         }))
+    }
+
+    pub fn carry(&mut self, carrier: &mut Carrier) {
+        if carrier.forgets(Forget::Code) {
+            for ((function, hash), code) in std::mem::take(&mut self.by_contents) {
+                code.function.set(carrier.function(function));
+                code.frames.take();
+                self.by_contents.insert((code.function.get(), hash), code);
+            }
+        }
     }
 }
 

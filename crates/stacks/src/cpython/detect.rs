@@ -6,7 +6,7 @@ use walk::cpython::{Build, DebugOffsets, Layout, Runtime, Version};
 use walk::elf::Image;
 
 use crate::arch;
-use crate::binary::Contents;
+use crate::contents::Contents;
 
 const BETA: u8 = 0xb;
 

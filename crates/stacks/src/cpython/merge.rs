@@ -7,23 +7,8 @@ use walk::record::PythonEntry;
 
 use super::pairing;
 use crate::stack_image::StackView;
-use crate::unwind::{Gap, NativeFrame};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
-    /// The index of a native frame.
-    Native(usize),
-    /// A native frame that the Python frames before it stand for. What is inlined there still shows.
-    Eval(usize),
-    Python {
-        code: u64,
-        position: i32,
-    },
-    /// A frame that its runtime has named already.
-    Frame(profile::FrameId),
-    Gap(Gap),
-    Cut,
-}
+use crate::step::Step;
+use crate::unwind::NativeFrame;
 
 /// It keeps its buffers between samples.
 #[derive(Default)]
@@ -78,7 +63,13 @@ fn take_runs(entries: &mut &[PythonEntry], is_wanted: impl Fn(u64) -> bool, step
         match entry.kind {
             PythonEntry::ANCHOR if is_wanted(entry.address) => found = true,
             PythonEntry::ANCHOR => break,
-            PythonEntry::FRAME => steps.push(Step::Python { code: entry.code, position: entry.position }),
+            PythonEntry::FRAME => {
+                let len = entries.iter().take_while(|entry| entry.kind == PythonEntry::FRAME).count();
+                let (run, rest) = entries.split_at(len);
+                steps.extend(run.iter().map(|entry| Step::Python { code: entry.code, position: entry.position }));
+                *entries = rest;
+                continue;
+            }
             _ => steps.push(Step::Cut),
         }
         *entries = rest;
@@ -91,6 +82,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::unwind::Gap;
 
     fn frames(sizes: &[u64]) -> Vec<NativeFrame> {
         let mut sp = 0x1000;

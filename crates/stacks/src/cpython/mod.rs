@@ -9,7 +9,6 @@ mod layer;
 mod merge;
 mod pairing;
 mod parts;
-pub mod qualified;
 
 use std::cell::OnceCell;
 use std::ops::Range;
@@ -23,7 +22,7 @@ pub use detect::find_runtime;
 use eval::EvalFunction;
 pub(crate) use instance::Instance;
 pub(crate) use layer::layer_of;
-pub(crate) use merge::{Merger, Step};
+pub(crate) use merge::Merger;
 
 use crate::binary::Binary;
 

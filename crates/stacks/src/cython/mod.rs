@@ -2,7 +2,7 @@
 //!
 //! A function whose line in the Cython source cannot be established has no line. Lines of the generated C never show.
 
-mod generated;
+pub mod generated;
 mod lines;
 mod names;
 

@@ -249,7 +249,8 @@ fn slot(identifier: &str) -> Option<String> {
     (!owner.contains(".__pyx_")).then(|| format!("{owner}.{method}"))
 }
 
-/// Decodes an identifier that is not ASCII, as in RFC 3492 but with `_` before the encoded part.
+/// Decodes an identifier that is not ASCII, as in RFC 3492 but with `_` before the encoded part. The idna crate
+/// has this too, but brings the Unicode tables of ICU.
 fn from_punycode(identifier: &str) -> Option<String> {
     let (plain, encoded) = identifier.rsplit_once('_')?;
     let mut text: Vec<char> = plain.replacen("__pyx_U", "__pyx_", 1).chars().collect();

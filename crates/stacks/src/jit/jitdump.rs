@@ -1,4 +1,6 @@
 //! Linux perf's jitdump format: a header, then records that each start with a kind, a size and a time.
+//!
+//! Three kinds matter to us, and the linux-perf-data crate would bring twenty dependencies for them.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;

@@ -8,9 +8,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-use profile::FrameId;
+use profile::{FrameFlags, FrameId};
 
-use super::{GeneratedFrame, jitdump, listed_function, module_named, perf_map};
+use super::frame::{GeneratedFrame, listed_function, module_named};
+use super::{jitdump, perf_map};
 use crate::catalog::Catalog;
 
 const LOOK_EVERY: Duration = Duration::from_millis(5);
@@ -20,7 +21,7 @@ const MAX_BYTES_AT_ONCE: u64 = 256 << 20;
 /// File times come from a coarse clock.
 const CLOCK_SLACK: Duration = Duration::from_millis(20);
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, PartialEq)]
 pub struct Listed {
     pub start: u64,
     pub len: u64,
@@ -55,7 +56,8 @@ impl Listings {
             function: listed_function(&listed.name),
             file: row.map(|(_, file, _)| file.clone()),
             line: row.map_or(0, |&(.., line)| line),
-            ..GeneratedFrame::named("", profile::Layer::Jit)
+            defined_in: None,
+            flags: FrameFlags::empty(),
         };
         let module = module_named(catalog, "[jit]");
         Some(frame.intern(catalog, module))

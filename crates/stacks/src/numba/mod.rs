@@ -1,7 +1,7 @@
 //! Numba as a runtime: the Python names of its functions, and the time that it spends compiling them.
 
 mod compiler;
-mod symbol;
+pub mod symbol;
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -36,7 +36,7 @@ pub fn is_dispatcher(module: &Path, function: &str) -> bool {
 pub struct Parents(Rc<RefCell<FxHashMap<String, String>>>);
 
 impl Parents {
-    pub fn learn(&self, symbols: &Symbols) -> Self {
+    pub fn learn(&self, symbols: &Symbols) {
         let parsed = symbols.symbols().filter_map(|found| symbol::parse(found.raw_name));
         let (bodies, others): (Vec<_>, Vec<_>) = parsed.partition(|symbol| symbol.dotted_name.contains(PARALLEL_BODY));
         // Only the function that the object was made for has an entry from Python.
@@ -45,7 +45,6 @@ impl Parents {
                 self.0.borrow_mut().entry(body.dotted_name).or_insert_with(|| plain_name(&parent.dotted_name));
             }
         }
-        self.clone()
     }
 
     fn name(&self, dotted_name: &str) -> String {

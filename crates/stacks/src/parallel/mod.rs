@@ -7,7 +7,7 @@ mod pools;
 
 use std::collections::VecDeque;
 
-use profile::{Builder, FrameId, Sample, StackId, state};
+use profile::{Builder, Carrier, Forget, FrameId, Sample, StackId, state};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use pools::is_runtime;
@@ -97,15 +97,37 @@ impl Regions {
             .retain(|_, all| all.back().is_some_and(|last| last.inside.is_some() || last.time_ns >= oldest_ns));
     }
 
+    pub fn carry(&mut self, carrier: &mut Carrier) {
+        let carry_work = |member: &mut Option<Membership>, carrier: &mut Carrier| {
+            let work = member.as_mut().and_then(|member| member.work.as_mut());
+            work.into_iter().for_each(|(_, function)| *function = carrier.function(*function));
+        };
+        for sighting in self.sightings.values_mut().flatten() {
+            sighting.stack = carrier.stack(sighting.stack);
+            carry_work(&mut sighting.inside, carrier);
+        }
+        for (sample, member) in &mut self.pending {
+            *sample = carrier.sample(*sample);
+            carry_work(member, carrier);
+        }
+        self.openings =
+            self.openings.iter().map(|(&call, &first)| (carrier.frame(call), carrier.frame(first))).collect();
+        if carrier.forgets(Forget::Stacks) {
+            self.memberships.clear();
+        }
+        if carrier.forgets(Forget::Code) {
+            self.kinds.clear();
+        }
+    }
+
     fn membership(&mut self, builder: &Builder, stack: StackId) -> Option<Membership> {
         *self.memberships.entry(stack).or_insert_with(|| {
             let profile = &builder.profile;
             let mut kind = |frame| *self.kinds.entry(frame).or_insert_with(|| pools::kind_of(profile, frame));
-            let frames: Vec<_> =
-                profile.frames_down(stack).into_iter().map(|f| (kind(f), profile.frames[f].function)).collect();
+            let down = profile.frames_down(stack);
+            let frames: Vec<_> = down.iter().map(|&frame| (kind(frame), profile.frames[frame].function)).collect();
             let member = pools::membership(&frames)?;
-            if !member.is_worker && member.work.is_some() {
-                let down = profile.frames_down(stack);
+            if !member.is_worker && member.work.is_some() && !pools::ends_region(profile, down[member.entry]) {
                 self.openings.insert(down[member.entry - 1], down[member.entry]);
             }
             Some(member)
@@ -138,17 +160,57 @@ impl Regions {
     /// Where both run the same function, the worker's frames join the caller's own there. Else they go below its call.
     fn graft(&self, builder: &mut Builder, caller: Sighting, stack: StackId, worker: &Membership) -> Option<StackId> {
         let member = caller.inside?;
-        let (kept, from) = match (member.work, worker.work) {
-            (Some((kept, theirs)), Some((from, ours))) if theirs == ours => (kept, from),
-            (_, Some((from, _))) => (member.entry + 1, from),
-            (_, None) => (member.entry + 1, worker.entry),
-        };
         let [mut above, below] = [caller.stack, stack].map(|stack| builder.profile.frames_down(stack));
-        above.truncate(kept);
-        if member.work.is_none() && pools::ends_region(&builder.profile, above[member.entry]) {
-            above.pop();
-            above.extend(above.last().and_then(|call| self.openings.get(call)));
+        let from = worker.work.map_or(worker.entry, |(depth, _)| depth);
+        match (member.work, worker.work) {
+            (Some((kept, theirs)), Some((_, ours))) if theirs == ours => above.truncate(kept),
+            // It waits there, or runs tasks while it waits.
+            _ if pools::ends_region(&builder.profile, above[member.entry]) => {
+                above.truncate(member.entry);
+                above.extend(above.last().and_then(|call| self.openings.get(call)));
+            }
+            _ => above.truncate(member.entry + 1),
         }
         builder.stack_of(above.iter().chain(&below[from..]).copied())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use profile::{Activity, Frame, Function, Layer, Module, ModuleFlags, ThreadId};
+
+    use super::*;
+
+    fn stack(builder: &mut Builder, names: &str) -> StackId {
+        let frame = |name: &str| {
+            let (path, flags) = match name {
+                "clone" => ("libc.so.6", ModuleFlags::SYSTEM),
+                _ if name.to_lowercase().starts_with("gomp") => ("libgomp.so.1", ModuleFlags::empty()),
+                _ => ("solver.so", ModuleFlags::empty()),
+            };
+            let module = Some(builder.module(Module { path: path.into(), flags, ..Module::default() }));
+            let function = builder.function(Function { module, ..Function::new(name, Layer::Native) });
+            builder.frame(Frame::of(function))
+        };
+        let frames: Vec<_> = names.split(';').map(frame).collect();
+        builder.stack_of(frames).unwrap()
+    }
+
+    #[test]
+    fn a_worker_never_stands_under_the_end_of_the_region() {
+        for ending in ["solve;gomp_team_end", "solve;gomp_team_end;gomp_barrier_handle_tasks;task"] {
+            let (builder, mut regions) = (&mut Builder::default(), Regions::new(1));
+            let worker = "clone;gomp_thread_start;body;step";
+            let [opening, ending, worker] =
+                ["solve;GOMP_parallel;body", ending, worker].map(|names| stack(builder, names));
+            let (time_ns, thread, activity) = (10 * SHORTEST_WINDOW_NS, ThreadId(0), Activity::User);
+            for (tid, time_ns, stack) in [(1, 0, opening), (1, time_ns, ending), (2, time_ns, worker)] {
+                regions.observe(builder, tid, time_ns, stack);
+            }
+            let sample = Sample { time_ns, weight_ns: 1, address: 0, thread, stack: worker, count: 1, activity };
+            assert_eq!(regions.hold(builder, 2, sample), None);
+            let grafted = regions.release(builder, u64::MAX).unwrap().stack;
+            assert_eq!(grafted, stack(builder, "solve;GOMP_parallel;body;step"));
+        }
     }
 }

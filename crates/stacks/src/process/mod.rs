@@ -2,10 +2,11 @@
 
 mod named_path;
 mod namer;
+mod stack_path;
 
 use std::path::PathBuf;
 
-use profile::{FrameId, Layer, ProcessId, Stack, StackId, ThreadId, state};
+use profile::{Carrier, Forget, FrameId, Layer, ProcessId, StackId, ThreadId, state};
 use rustc_hash::FxHashMap;
 use walk::record::{PythonEntry, RawCode, RawSample, SampleHeader};
 
@@ -22,6 +23,7 @@ use crate::unwind::{Gap, NativeFrame, Trail, Walk};
 use crate::waiting::LastSeen;
 use named_path::NamedPath;
 use namer::Namer;
+use stack_path::StackPath;
 
 /// Frames kept at each end of a stack, not counting the interpreter's plumbing.
 const FRAMES_PER_END: usize = 5120;
@@ -29,6 +31,7 @@ const GENERATED_CODE_LIFE_NS: u64 = 1_000_000_000;
 
 pub struct Process {
     pub id: ProcessId,
+    pub pid: u32,
     pub threads: FxHashMap<u32, Thread>,
     pub space: AddressSpace,
     /// Once it has loaded a thread pool.
@@ -55,8 +58,7 @@ pub struct Thread {
     entries: Vec<PythonEntry>,
     trail: Trail,
     named: NamedPath,
-    /// The previous sample's frames and their stacks, root first. The next one mostly starts alike.
-    path: Vec<(FrameId, StackId)>,
+    path: StackPath,
 }
 
 /// Buffers that are kept between samples.
@@ -74,10 +76,11 @@ pub struct Resolved {
 }
 
 impl Process {
-    pub fn new(id: ProcessId, directory: PathBuf, space: AddressSpace, listings: Listings) -> Self {
+    pub fn new(id: ProcessId, pid: u32, directory: PathBuf, space: AddressSpace, listings: Listings) -> Self {
         let (threads, codes, regions, numba, pypy) = Default::default();
         Self {
             id,
+            pid,
             threads,
             space,
             regions,
@@ -115,6 +118,17 @@ impl Process {
         }
     }
 
+    pub fn carry(&mut self, carrier: &mut Carrier) {
+        self.id = carrier.process(self.id);
+        self.threads.values_mut().for_each(|thread| thread.carry(carrier));
+        self.regions.iter_mut().for_each(|regions| regions.carry(carrier));
+        self.codes.carry(carrier);
+        if carrier.forgets(Forget::Code) {
+            self.numba.iter_mut().for_each(|compiler| *compiler = numba::Compiler::default());
+            self.pypy.forget_frames();
+        }
+    }
+
     pub fn resolve(&mut self, catalog: &mut Catalog, scratch: &mut Scratch, sample: &RawSample) -> Resolved {
         let header = &sample.header;
         if header.time_ns.abs_diff(self.generated_code_read_ns) > GENERATED_CODE_LIFE_NS {
@@ -128,6 +142,12 @@ impl Process {
         trail.forget_changed(changed_end, self.space.generation());
         entries.truncate(header.entries_kept as usize);
         entries.extend(sample.new_entries());
+        if header.flags & SampleHeader::FROM_OUTSIDE != 0 {
+            for entry in &*entries {
+                self.codes.pin(entry.code);
+                self.pypy.pin_code(entry.code);
+            }
+        }
 
         let (space, python) = (&self.space, self.python.as_ref());
         let mut restarts = python.map(|python| python.restarts(space, &stack, entries));
@@ -142,7 +162,7 @@ impl Process {
         let version = python.map(|python| python.version);
         let steps = pypy_steps.unwrap_or_else(|| scratch.merger.merge(version, native, entries, &stack, is_eval));
 
-        let (codes, listings, frames) = (&mut self.codes, &mut self.listings, &mut scratch.frames);
+        let (codes, listings, frames) = (&self.codes, &mut self.listings, &mut scratch.frames);
         let mut namer = Namer {
             catalog,
             space,
@@ -165,7 +185,22 @@ impl Process {
         let leaf = namer.leaf;
         self.numba.iter_mut().for_each(|compiler| compiler.mark(catalog, &mut scratch.frames));
         shorten(catalog, &mut scratch.frames);
-        Resolved { stack: intern(catalog, &scratch.frames, path), leaf }
+        Resolved { stack: path.intern(&mut catalog.builder, &scratch.frames), leaf }
+    }
+}
+
+impl Thread {
+    fn carry(&mut self, carrier: &mut Carrier) {
+        self.id = self.id.map(|id| carrier.thread(id));
+        for stack in [&mut self.seen.running, &mut self.seen.blocked].into_iter().flatten() {
+            *stack = carrier.stack(*stack);
+        }
+        if carrier.forgets(Forget::Stacks) {
+            self.path = StackPath::default();
+        }
+        if carrier.forgets(Forget::Code) {
+            self.named = NamedPath::default();
+        }
     }
 }
 
@@ -181,16 +216,4 @@ fn shorten(catalog: &mut Catalog, frames: &mut Vec<FrameId>) {
         let middle = counted[FRAMES_PER_END - 1] + 1..counted[counted.len() - FRAMES_PER_END];
         frames.splice(middle, [catalog.builder.state(state::TRUNCATED)]);
     }
-}
-
-fn intern(catalog: &mut Catalog, frames: &[FrameId], path: &mut Vec<(FrameId, StackId)>) -> Option<StackId> {
-    path.truncate(frames.iter().zip(&*path).take_while(|(frame, (before, _))| *frame == before).count());
-    for &frame in &frames[path.len()..] {
-        let parent = path.last().map(|&(_, stack)| stack);
-        // A new path's stacks get consecutive ids, and looking at the next row is far quicker than hashing.
-        let next = parent.map(|parent| StackId(parent.0 + 1));
-        let next = next.filter(|&next| catalog.builder.profile.stacks.get(next) == Some(&Stack { parent, frame }));
-        path.push((frame, next.unwrap_or_else(|| catalog.builder.stack(parent, frame))));
-    }
-    path.last().map(|&(_, stack)| stack)
 }

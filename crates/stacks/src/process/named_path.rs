@@ -2,7 +2,7 @@
 
 use profile::FrameId;
 
-use crate::cpython::Step;
+use crate::step::Step;
 use crate::unwind::{Address, NativeFrame};
 
 /// All that decides a step's frames, as long as the same code is loaded. It is flat, so as to compare quickly.
@@ -37,6 +37,12 @@ impl Place {
             Step::Gap(_) | Step::Cut => None,
         }
     }
+
+    /// Out of line, so that a long run of Python frames is compared in a tight loop.
+    #[inline(never)]
+    fn is_of(self, step: &Step, native: &[NativeFrame]) -> bool {
+        Self::of(step, native) == Some(self)
+    }
 }
 
 #[derive(Default)]
@@ -55,7 +61,10 @@ impl NamedPath {
     pub fn keep_shared(&mut self, steps: &[Step], native: &[NativeFrame], generation: u64) -> usize {
         let is_same_code = std::mem::replace(&mut self.generation, generation) == generation;
         let known = if is_same_code { &self.places[..] } else { &[] };
-        let differs = |(place, step): (&Place, &Step)| Place::of(step, native).is_none_or(|new| new != *place);
+        let differs = |(place, step): (&Place, &Step)| match *step {
+            Step::Python { code, position } => *place != Place { what: code, position, kind: Kind::Python },
+            _ => !place.is_of(step, native),
+        };
         let shared = known.iter().zip(steps).position(differs).unwrap_or(known.len().min(steps.len()));
         self.places.truncate(shared);
         self.ends.truncate(shared);
@@ -75,7 +84,10 @@ impl NamedPath {
 
     /// `frames` are all from the root up to this step's last.
     pub fn push(&mut self, place: Place, frames: &[FrameId]) {
-        self.frames.extend(&frames[self.frames.len()..]);
+        match frames[self.frames.len()..] {
+            [frame] => self.frames.push(frame),
+            ref new => self.frames.extend(new),
+        }
         self.places.push(place);
         self.ends.push(frames.len() as u32);
     }

@@ -6,16 +6,17 @@ use walk::record::SampleHeader;
 use super::named_path::{NamedPath, Place};
 use crate::address_space::{AddressSpace, Region};
 use crate::catalog::Catalog;
-use crate::cpython::{Codes, Instance, Step};
+use crate::cpython::{Codes, Instance};
 use crate::jit::{self, Listings};
 use crate::native;
+use crate::step::Step;
 use crate::unwind::{Address, Gap, NativeFrame};
 
 pub struct Namer<'a> {
     pub catalog: &'a mut Catalog,
     pub space: &'a AddressSpace,
     pub python: Option<&'a Instance>,
-    pub codes: &'a mut Codes,
+    pub codes: &'a Codes,
     pub listings: &'a mut Listings,
     pub header: &'a SampleHeader,
     pub frames: &'a mut Vec<FrameId>,
@@ -33,8 +34,18 @@ impl Namer<'_> {
             self.frames.extend(named.frames());
             self.under_eval = named.is_under_eval();
         }
+        let mut repeatable = None;
         for step in steps {
-            self.step(*step, native);
+            let before = self.frames.len();
+            // A recursion is the same step again and again.
+            match repeatable.filter(|(previous, _)| previous == step) {
+                Some((_, frame)) => self.frames.push(frame),
+                None => self.step(*step, native),
+            }
+            repeatable = match (step, &self.frames[before..]) {
+                (Step::Python { .. }, &[frame]) => Some((*step, frame)),
+                _ => None,
+            };
             match Place::of(step, native).filter(|_| self.is_lasting) {
                 Some(place) => named.push(place, self.frames),
                 None => self.is_lasting = false,
@@ -46,12 +57,10 @@ impl Namer<'_> {
         match step {
             Step::Native(index) => self.native(native[index].address, index == 0, false),
             Step::Eval(index) => self.native(native[index].address, index == 0, true),
-            Step::Python { code, position } => {
-                match self.codes.frame(self.catalog, code, position, FrameFlags::empty()) {
-                    Some(frame) => self.frames.push(frame),
-                    None => self.gap(Gap::PythonUnreadable),
-                }
-            }
+            Step::Python { code, position } => match self.codes.frame(self.catalog, code, position) {
+                Some(frame) => self.frames.push(frame),
+                None => self.gap(Gap::PythonUnreadable),
+            },
             Step::Gap(Gap::StackNotCopied) if self.header.flags & SampleHeader::STACK_CUT != 0 => {
                 self.state(state::TRUNCATED)
             }

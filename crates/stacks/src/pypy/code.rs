@@ -14,7 +14,8 @@ use walk::record::RawCode;
 
 use super::traces::{Location, Routine};
 use crate::catalog::Catalog;
-use crate::cpython::qualified::qualified_name;
+use crate::memo::with_room;
+use crate::python::{Definition, Described};
 use crate::sources;
 
 /// Parts of the interpreter that are written in Python have file names that start so.
@@ -22,10 +23,10 @@ const BUILT_IN: &[u8] = b"<builtin>/";
 
 #[derive(Default)]
 pub struct Codes {
-    by_id: FxHashMap<u64, Code>,
+    by_id: Described<Code>,
     /// The true names of files that have a comma, by the log's spelling.
     files: FxHashMap<Box<[u8]>, Box<[u8]>>,
-    functions: FxHashMap<(Routine, Layer), (FunctionId, FileId)>,
+    functions: FxHashMap<(Routine, Layer), (FunctionId, Option<FileId>)>,
     interpreted: FxHashMap<(u64, Option<i32>), FrameId>,
     /// It holds each location, so that no other can get its address.
     compiled: FxHashMap<(*const Location, bool), (Rc<Location>, FrameId)>,
@@ -48,11 +49,21 @@ impl Codes {
             0 => lines::ranges(Version(layout.version as _), raw.line_table, first_line).collect(),
             _ => walk::pypy::lines::ranges(raw.line_table, first_line).collect(),
         };
-        self.by_id.insert(raw.header.key, Code { routine, lines });
+        if self.by_id.add(raw.header.key, || Code { routine, lines }) {
+            self.interpreted.clear();
+        }
+    }
+
+    pub fn pin(&mut self, id: u64) {
+        self.by_id.pin(id);
+    }
+
+    pub fn forget_frames(&mut self) {
+        (self.functions, self.interpreted, self.compiled) = Default::default();
     }
 
     pub fn routine(&self, id: u64) -> Option<&Routine> {
-        self.by_id.get(&id).map(|code| &code.routine)
+        self.by_id.get(id).map(|code| &code.routine)
     }
 
     /// Without a position, the frame has no line.
@@ -60,7 +71,7 @@ impl Codes {
         if let Some(&frame) = self.interpreted.get(&(id, position)) {
             return frame;
         }
-        let Some(Code { routine, lines }) = self.by_id.get(&id) else {
+        let Some(Code { routine, lines }) = self.by_id.get(id) else {
             return self.without_line(catalog, directory, None);
         };
         let line = position.and_then(|position| match u32::try_from(position) {
@@ -68,7 +79,7 @@ impl Codes {
             Err(_) => Some(routine.first_line),
         });
         let (function, file) = self.function(catalog, directory, routine.clone(), Layer::Python);
-        let frame = Frame { function, file: Some(file), line: line.unwrap_or(0), flags: FrameFlags::empty() };
+        let frame = Frame { function, file, line: line.unwrap_or(0), flags: FrameFlags::empty() };
         *self.interpreted.entry((id, position)).or_insert(catalog.builder.frame(frame))
     }
 
@@ -78,7 +89,7 @@ impl Codes {
             return unnamed(catalog, "[unknown Python function]", Layer::Python, FrameFlags::empty());
         };
         let (function, file) = self.function(catalog, directory, routine.clone(), Layer::Python);
-        catalog.builder.frame(Frame { file: Some(file), ..Frame::of(function) })
+        catalog.builder.frame(Frame { file, ..Frame::of(function) })
     }
 
     pub fn compiled(
@@ -96,7 +107,7 @@ impl Codes {
         let frame = match &**location {
             Location::Python { routine, line } => {
                 let (function, file) = self.function(catalog, directory, routine.clone(), Layer::PyPyJit);
-                catalog.builder.frame(Frame { function, file: Some(file), line: *line, flags })
+                catalog.builder.frame(Frame { function, file, line: *line, flags })
             }
             Location::Builtin(name) => {
                 let function = Function::new(format!("{} loop", sources::text(name)), Layer::Interpreter);
@@ -105,7 +116,7 @@ impl Codes {
             }
             Location::Callee(_) | Location::Unknown => unknown_compiled(catalog),
         };
-        self.compiled.insert(key, (location.clone(), frame));
+        with_room(&mut self.compiled).insert(key, (location.clone(), frame));
         frame
     }
 
@@ -115,17 +126,14 @@ impl Codes {
         directory: &Path,
         routine: Routine,
         layer: Layer,
-    ) -> (FunctionId, FileId) {
+    ) -> (FunctionId, Option<FileId>) {
         *self.functions.entry((routine, layer)).or_insert_with_key(|(routine, _)| {
             let path = Path::new(OsStr::from_bytes(self.files.get(&routine.file).unwrap_or(&routine.file)));
-            let in_directory = (path.is_relative() && !sources::is_label(path)).then(|| directory.join(path));
-            let in_directory = in_directory.filter(|path| path.exists());
-            let file = catalog.file(&in_directory.map_or_else(|| path.to_owned(), |path| path.components().collect()));
-
-            let (name, line) = (sources::text(&routine.name), routine.first_line);
-            let name = file.text.and_then(|text| qualified_name(&text, line, &name)).unwrap_or(name);
-            let layer = if routine.file.starts_with(BUILT_IN) { Layer::Interpreter } else { layer };
-            (catalog.builder.function(Function { file: Some(file.id), line, ..Function::new(name, layer) }), file.id)
+            let (name, first_line) = (sources::text(&routine.name), routine.first_line);
+            let function = Definition { path, first_line, name, is_qualified: false }.function(catalog, directory);
+            let (layer, file) =
+                (if routine.file.starts_with(BUILT_IN) { Layer::Interpreter } else { layer }, function.file);
+            (catalog.builder.function(Function { layer, ..function }), file)
         })
     }
 }

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use walk::pypy::{Marker, labelled_address};
 
 use super::traces::{InlinedStack, Location, Routine, Trace, Traces, split_callee};
+use crate::memo::with_room;
 
 const MAX_LINE_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 1024;
@@ -169,7 +170,7 @@ fn instruction(text: &[u8], locations: &mut FxHashMap<Box<[u8]>, Rc<Location>>) 
         let python = python_location(place).filter(|_| !position.is_empty());
         // A line break in a file's name cuts the text short.
         let other = || if text.ends_with(b"')") { builtin_location(place) } else { Location::Unknown };
-        locations.entry(place.into()).or_insert(Rc::new(python.unwrap_or_else(other))).clone()
+        with_room(locations).entry(place.into()).or_insert(Rc::new(python.unwrap_or_else(other))).clone()
     });
     Some(Event::Instruction { depth, location, starts_function: position.starts_with(b"~#0 ") })
 }

@@ -14,7 +14,7 @@ use super::roles::Role;
 use super::traces::{InlinedStack, Location, Routine, Traces, split_callee};
 use super::unwind::Compiled;
 use crate::catalog::Catalog;
-use crate::cpython::Step;
+use crate::step::Step;
 use crate::unwind::{Gap, NativeFrame};
 
 const TRACING: &str = "[tracing]";

@@ -21,8 +21,8 @@ pub use roles::is_plumbing;
 
 use crate::address_space::{AddressSpace, Region};
 use crate::catalog::Catalog;
-use crate::cpython::Step;
 use crate::stack_image::StackView;
+use crate::step::Step;
 use crate::unwind::NativeFrame;
 use code::Codes;
 use log::Parser;
@@ -86,7 +86,19 @@ impl PyPy {
     pub fn add_code(&mut self, code: &RawCode) {
         if let Some(Ok(layout)) = &self.layout {
             self.codes.add(layout, code);
+            // Without a log, the map of compiled code is read from outside.
+            if self.log == 0 {
+                self.pin_code(code.header.key);
+            }
         }
+    }
+
+    pub fn pin_code(&mut self, key: u64) {
+        self.codes.pin(key);
+    }
+
+    pub fn forget_frames(&mut self) {
+        self.codes.forget_frames();
     }
 
     pub fn add_log(&mut self, catalog: &mut Catalog, logs: &mut Logs, header: &LogHeader, bytes: &[u8]) {

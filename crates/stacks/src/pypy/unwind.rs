@@ -3,19 +3,16 @@
 //! Compiled code has no unwind tables, but all its frames look alike, and the thread's list of calls says where they are.
 
 use walk::Memory;
-use walk::arch::{PC, Registers, SP};
+use walk::arch::{Registers, SP};
 use walk::pypy::entry;
 
 use super::Sample;
 use super::roles::Role;
 use super::traces::Traces;
-use crate::arch::pypy::{FRAME_BYTES, RETURN_INSTRUCTION, SAVED_REGISTERS};
+use crate::arch::pypy::{HELPER_BYTES, RETURN_INSTRUCTION, caller_at_entry, caller_of_frame, latest_return};
 use crate::unwind::{self, Address, Gap, NativeFrame};
 
 const MAX_FRAMES: usize = 1 << 20;
-/// The small routines that traces share, such as the slow path of an allocation, use no more stack than this. A frame
-/// of a trace uses more.
-const HELPER_BYTES: u64 = FRAME_BYTES - 8;
 
 /// A frame of compiled code.
 #[derive(Clone, Copy)]
@@ -62,7 +59,7 @@ pub fn unwind(
                 next = calls.clone().find(|&call| call > sp).map(|call| {
                     let mut registers = Registers::default();
                     registers.set(SP, Some(call));
-                    (registers, Address::Return(sample.stack.word(call - 8).unwrap_or(0)))
+                    (registers, Address::Return(latest_return(sample.stack, call).unwrap_or(0)))
                 });
             }
         }
@@ -124,18 +121,15 @@ impl Walker<'_> {
             // Below the frame, the outermost return address is that of its own latest call.
             let mut below = (sp / 8..call / 8).rev().filter_map(|word| stack.word(word * 8)?.checked_sub(1));
             let address = blamed.or_else(|| below.find(|&address| self.traces.find(address).is_some()));
-            return Some((Compiled { address, call: Some(call) }, self.caller_of_frame(call)));
+            return Some((Compiled { address, call: Some(call) }, caller_of_frame(stack, call)));
         }
         let returns = |caller: &Registers| self.is_return_address(caller.pc());
-        let mut frameless = *registers;
-        frameless.set(PC, stack.word(sp));
-        frameless.set(SP, sp.checked_add(8));
         let caller = match trace {
-            Some(_) if has_no_frame => frameless,
-            Some(_) => self.caller_of_frame(sp).filter(returns)?,
+            Some(_) if has_no_frame => caller_at_entry(stack, registers),
+            Some(_) => caller_of_frame(stack, sp).filter(returns)?,
             // The way out of a failed guard is shared by all traces, and ends with the epilogue.
             None if is_leaf => {
-                self.caller_of_frame(sp).filter(|caller| returns(caller) && self.enters_compiled_code(caller))?
+                caller_of_frame(stack, sp).filter(|caller| returns(caller) && self.enters_compiled_code(caller))?
             }
             None => return None,
         };
@@ -144,14 +138,6 @@ impl Walker<'_> {
 
     fn enters_compiled_code(&self, caller: &Registers) -> bool {
         self.sample.space.find(caller.pc()).is_none_or(|region| super::is_stock_name(&region.module.binary.name()))
-    }
-
-    fn caller_of_frame(&self, frame: u64) -> Option<Registers> {
-        let (stack, mut caller) = (self.sample.stack, Registers::default());
-        caller.set(SP, Some(frame.checked_add(FRAME_BYTES + 8)?));
-        caller.set(PC, Some(stack.word(frame + FRAME_BYTES)?));
-        SAVED_REGISTERS.iter().for_each(|&(register, offset)| caller.set(register, stack.word(frame + offset)));
-        Some(caller)
     }
 }
 

@@ -3,6 +3,9 @@
 //! Each step tries the unwind table, then analysis of the code, and believes a result only if it leads to a return
 //! address. Where both fail there is a gap, and the walk starts again at the next point that a runtime can vouch for.
 //! It never searches the stack for something that merely looks like a frame: stale ones look just as good.
+//!
+//! The framehop crate follows only three registers, which hand-written kernels outdo, and guesses by frame pointers
+//! without saying so.
 
 mod rule;
 mod tables;

@@ -6,8 +6,11 @@
 //!     code 1 name 10 02010401      a code object: its key, name, first line and line table
 //!     stack 0 outer_call @4        words from the stack pointer up: numbers, symbols, or addresses of such words
 //!     entries @3 1:4               root first: an anchor, or a code's key and the position
-//!     sample pc=leaf rbx=@2        takes the sample; `kernel`, `unreadable`, `changed=N` and `kept=N` may follow
+//!     sample pc=leaf rbx=@2        takes the sample; `kernel`, `unreadable`, `changed=N`, `kept=N`, `tid=N` and
+//!                                  `time=N` may follow
 //!     expect main;f:11;leaf        its stack, with every frame
+
+mod forgetting;
 
 use std::collections::HashMap;
 use std::fs;
@@ -26,6 +29,9 @@ const STACK_TOP: u64 = 0x7fff_0000_0000;
 
 struct Replay {
     assembler: Assembler,
+    program: &'static [u8],
+    /// Of the process that the samples come from.
+    key: u32,
     symbols: HashMap<String, u64>,
     stack: Vec<u64>,
     entries: Vec<PythonEntry>,
@@ -44,15 +50,25 @@ impl Replay {
 
         let options =
             Options { keep_source: false, source_paths: Default::default(), map_file: |_| None, list_generated: false };
-        let mut assembler = Assembler::new(Run::default(), 0, options);
+        let assembler = Assembler::new(Run::default(), 0, options);
+        let mut replay = Self { assembler, program: bytes, key: 0, symbols, stack: Vec::new(), entries: Vec::new() };
+        replay.start(0, 0);
+        replay
+    }
+
+    /// A process's pid is one more than its key.
+    fn start(&mut self, key: u32, parent_pid: u32) {
         let (executable, memory) = ("program".into(), Box::new(&[][..] as &[u8]));
-        assembler.start_process(
-            0,
-            NewProcess { pid: 1, parent_pid: 0, time_ns: 0, executable, command: vec![], directory: None, memory },
-        );
-        let header = LoadHeader { bias: BIAS, start: BIAS, end: BIAS + (1 << 20), ..LoadHeader::default() };
-        assembler.load_module(0, &header, Path::new("/program"), Some(bytes));
-        Self { assembler, symbols, stack: Vec::new(), entries: Vec::new() }
+        let new =
+            NewProcess { pid: key + 1, parent_pid, time_ns: 0, executable, command: vec![], directory: None, memory };
+        self.key = key;
+        self.assembler.start_process(key, new);
+        self.load("/program", BIAS);
+    }
+
+    fn load(&mut self, path: &str, bias: u64) {
+        let header = LoadHeader { bias, start: bias, end: bias + (1 << 20), ..LoadHeader::default() };
+        self.assembler.load_module(self.key, &header, Path::new(path), Some(self.program));
     }
 
     fn value(&self, word: &str, stack_words: usize) -> u64 {
@@ -63,7 +79,7 @@ impl Replay {
     }
 
     fn send(&mut self, kind: u32, parts: &[&[u8]]) {
-        self.assembler.add_record(0, &Record::parse(kind, &parts.concat()).unwrap());
+        self.assembler.add_record(self.key, &Record::parse(kind, &parts.concat()).unwrap());
     }
 
     fn code(&mut self, words: &[&str]) {
@@ -100,6 +116,8 @@ impl Replay {
                 "kernel" => (header.user_ns, header.kernel_ns) = (0, 1),
                 "unreadable" => header.flags |= SampleHeader::PYTHON_UNREADABLE,
                 "changed" => changed.len = 8 * value,
+                "tid" => header.tid = value as u32,
+                "time" => header.time_ns = value,
                 "kept" => header.entries_kept = value as u32,
                 _ => panic!("{name} means nothing in a sample"),
             }
@@ -108,6 +126,18 @@ impl Replay {
         header.entries_new = entries.len() as u32;
         let copied = &words.as_bytes()[..changed.len as usize];
         self.send(kind::SAMPLE, &[header.as_bytes(), entries.as_bytes(), changed.as_bytes(), copied]);
+    }
+
+    fn obey(&mut self, line: &str) {
+        let (verb, rest) = line.split_once(' ').unwrap();
+        let words: Vec<_> = rest.split_whitespace().collect();
+        match verb {
+            "code" => self.code(&words),
+            "stack" => self.stack = words.iter().map(|word| self.value(word, words.len())).collect(),
+            "entries" => self.entries = words.iter().map(|word| self.entry(word)).collect(),
+            "sample" => self.sample(&words),
+            _ => panic!("{verb} means nothing in: {line}"),
+        }
     }
 
     fn last_stack(&mut self) -> String {
@@ -130,18 +160,12 @@ fn stored_samples_give_their_stored_stacks() {
         let mut lines = (1..).zip(text.lines()).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
         let mut replay = Replay::new(lines.next().unwrap().1.strip_prefix("python ").unwrap());
         for (number, line) in lines {
-            let (verb, rest) = line.split_once(' ').unwrap();
-            let words: Vec<_> = rest.split_whitespace().collect();
-            match verb {
-                "code" => replay.code(&words),
-                "stack" => replay.stack = words.iter().map(|word| replay.value(word, words.len())).collect(),
-                "entries" => replay.entries = words.iter().map(|word| replay.entry(word)).collect(),
-                "sample" => replay.sample(&words),
-                "expect" => {
-                    assert_eq!(replay.last_stack(), rest, "{}:{number}", path.display());
+            match line.strip_prefix("expect ") {
+                Some(expected) => {
+                    assert_eq!(replay.last_stack(), expected, "{}:{number}", path.display());
                     checked += 1;
                 }
-                _ => panic!("{}:{number}: {verb} means nothing", path.display()),
+                None => replay.obey(line),
             }
         }
     }

@@ -54,6 +54,5 @@ pub fn references(code: &[u8], address: u64) -> Vec<Reference> {
 }
 
 pub fn callee_before(elf: &Elf, return_address: u64) -> Option<u64> {
-    let [0xe8, a, b, c, d, ..] = *elf.bytes_at(return_address.checked_sub(5)?)? else { return None };
-    return_address.checked_add_signed(i32::from_le_bytes([a, b, c, d]).into())
+    crate::arch::call_target(elf.bytes_at(return_address.checked_sub(5)?)?.get(..5)?, return_address)
 }

@@ -1,5 +1,8 @@
 //! Building a profile from what the agents of one run have sent.
 
+mod forgetting;
+mod lineage;
+
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -19,6 +22,8 @@ use crate::native::NativeModule;
 use crate::process::{Process, Scratch};
 use crate::sources::{self, Root, path_text};
 use crate::waiting;
+pub use forgetting::Limits;
+use lineage::Lineage;
 
 /// No sample weighs more than a day. A program can write anything into its ring.
 const MAX_WEIGHT_NS: u64 = 86_400_000_000_000;
@@ -41,7 +46,7 @@ pub struct Assembler {
     /// On the CPU.
     total_ns: u64,
     processes: FxHashMap<u32, Process>,
-    newest_by_pid: FxHashMap<u32, ProcessId>,
+    lineage: Lineage,
     /// The thread of each process that carries its lost time.
     lost_threads: FxHashMap<ProcessId, ThreadId>,
     modules: FxHashMap<(PathBuf, *const u8), Rc<NativeModule>>,
@@ -50,20 +55,22 @@ pub struct Assembler {
     hot_code: HotCode,
     scratch: Scratch,
     pypy_logs: crate::pypy::Logs,
+    /// The sizes that the tables had when they last started afresh.
+    carried: Limits,
 }
 
 impl Assembler {
     pub fn new(run: Run, start_ns: u64, options: Options) -> Self {
         let mut catalog = Catalog::new(options);
         catalog.builder.profile.runs.push(run);
-        let (processes, newest_by_pid, lost_threads, modules, jit_objects, map_entries, hot_code, scratch) =
+        let (processes, lineage, lost_threads, modules, jit_objects, map_entries, hot_code, scratch) =
             Default::default();
         Self {
             catalog,
             start_ns,
             total_ns: 0,
             processes,
-            newest_by_pid,
+            lineage,
             lost_threads,
             modules,
             jit_objects,
@@ -71,6 +78,7 @@ impl Assembler {
             hot_code,
             scratch,
             pypy_logs: Default::default(),
+            carried: Limits::ZERO,
         }
     }
 
@@ -87,7 +95,7 @@ impl Assembler {
         let row = profile::Process {
             run: RUN,
             pid: new.pid,
-            parent: self.newest_by_pid.get(&new.parent_pid).copied(),
+            parent: self.lineage.newest(new.parent_pid),
             executable: path_text(&new.executable),
             command: new.command.iter().map(|word| path_text(Path::new(word))).collect(),
             rank: None,
@@ -95,10 +103,12 @@ impl Assembler {
         };
         let started = UNIX_EPOCH + Duration::from_nanos(self.run().started_unix_ns.saturating_add(row.started_ns));
         let id = self.profile().processes.push(row);
-        self.newest_by_pid.insert(new.pid, id);
+        self.lineage.start(new.pid, id);
         let directory = new.directory.unwrap_or_else(|| self.run().directory.clone().into());
-        self.processes
-            .insert(key, Process::new(id, directory, AddressSpace::new(new.memory), Listings::new(new.pid, started)));
+        self.processes.insert(
+            key,
+            Process::new(id, new.pid, directory, AddressSpace::new(new.memory), Listings::new(new.pid, started)),
+        );
     }
 
     pub fn set_rank(&mut self, key: u32, rank: Option<u32>) {
@@ -123,7 +133,12 @@ impl Assembler {
 
     pub fn end_process(&mut self, key: u32) {
         self.release_held(key, u64::MAX);
-        self.processes.remove(&key);
+        if let Some(Process { id, pid, .. }) = self.processes.remove(&key) {
+            self.lineage.end(pid, id);
+            if self.lineage.first() != Some(id) {
+                self.lost_threads.remove(&id);
+            }
+        }
     }
 
     pub fn load_module(&mut self, key: u32, header: &LoadHeader, path: &Path, bytes: Option<&'static [u8]>) {
@@ -140,10 +155,9 @@ impl Assembler {
     /// Adds an object file that a JIT compiler has registered.
     pub fn add_jit_object(&mut self, key: u32, image: Vec<u8>) {
         let Some(process) = self.processes.get_mut(&key) else { return };
-        let pid = self.catalog.builder.profile.processes[process.id].pid;
         for region in self.jit_objects.regions(&self.catalog, image, process.numba.is_some()) {
             if self.catalog.options.list_generated {
-                self.map_entries.extend(jit::map_entries(pid, region));
+                self.map_entries.extend(jit::map_entries(process.pid, region));
             }
             process.space.add(region.clone());
         }
@@ -191,10 +205,10 @@ impl Assembler {
 
     /// Books CPU time that was not sampled, to the given program image or else to the first.
     pub fn add_lost(&mut self, key: Option<u32>, time_ns: u64, weight_ns: u64) {
-        let process = key.and_then(|key| self.processes.get(&key)).map_or(ProcessId(0), |process| process.id);
+        let process = key.and_then(|key| self.processes.get(&key)).map(|process| process.id);
+        let Some(process) = process.or(self.lineage.first()).filter(|_| weight_ns > 0) else { return };
         let profile = &mut self.catalog.builder.profile;
-        let Some(row) = profile.processes.get(process).filter(|_| weight_ns > 0) else { return };
-        let row = profile::Thread { process, tid: row.pid, name: state::LOST.to_owned() };
+        let row = profile::Thread { process, tid: profile.processes[process].pid, name: state::LOST.to_owned() };
         let thread = *self.lost_threads.entry(process).or_insert_with(|| profile.threads.push(row));
         let stack = self.with_state(None, state::LOST);
         self.push(Sample { time_ns, weight_ns, address: 0, thread, stack, count: 0, activity: Activity::Lost });

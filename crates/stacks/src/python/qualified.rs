@@ -3,16 +3,10 @@
 //! The names are those of `co_qualname` in 3.11. They come from a scan of the source that knows strings, brackets and
 //! indentation, and no more of the grammar than it needs.
 
-use std::collections::HashMap;
-
-/// The qualified name of the code object with this `co_firstlineno` and `co_name`, or `None` if the source has no
-/// such code, or has two on that line that differ. For many names of one file, keep a [`QualifiedNames`].
-pub fn qualified_name(source: &[u8], first_line: u32, name: &str) -> Option<String> {
-    QualifiedNames::scan(source).get(first_line, name)
-}
+use rustc_hash::FxHashMap;
 
 pub struct QualifiedNames {
-    by_line: HashMap<u32, Vec<Code>>,
+    by_line: FxHashMap<u32, Vec<Code>>,
 }
 
 struct Code {
@@ -48,7 +42,7 @@ impl Token<'_> {
 
 impl QualifiedNames {
     pub fn scan(source: &[u8]) -> Self {
-        let mut names = QualifiedNames { by_line: HashMap::new() };
+        let mut names = QualifiedNames { by_line: FxHashMap::default() };
         let mut lexer = Lexer { rest: source.strip_prefix(b"\xef\xbb\xbf").unwrap_or(source), line: 1 };
         let mut blocks: Vec<Block> = Vec::new();
         let mut decorated_at = None;
@@ -86,6 +80,8 @@ impl QualifiedNames {
         names
     }
 
+    /// The qualified name of the code object with this `co_firstlineno` and `co_name`, or `None` if the source has no
+    /// such code, or has two on that line that differ.
     pub fn get(&self, first_line: u32, name: &str) -> Option<String> {
         if name == "<module>" {
             return Some(name.to_owned());
