@@ -23,9 +23,9 @@ from pathlib import Path
 
 TOOL = os.environ.get("CORESAMPLE", str(Path(__file__).resolve().parents[1] / "target/release/coresample"))
 HANG_SECONDS = 120
-# What the second half of the run may add. The recorder's tables grow with each new stack, thread and process.
+# What the second half of the run may add. The recorder's tables take the first minutes to reach their limits.
 ALLOWED_GROWTH = {"program kB": 4096, "program mappings": 40, "program descriptors": 0, "program timers": 4}
-ALLOWED_GROWTH |= {"recorder kB": 65536, "recorder mappings": 100, "recorder descriptors": 16}
+ALLOWED_GROWTH |= {"recorder kB": 4096, "recorder mappings": 100, "recorder descriptors": 16}
 
 
 def threads() -> object:
