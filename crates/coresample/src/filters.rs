@@ -13,14 +13,13 @@ use crate::values::{named, nanoseconds, ranks};
 
 /// Given for each option, because a heading for the whole group would also take in the options that follow it.
 const HEADING: &str = "Filters";
-const CLOCKS: &[(&str, Clock)] = &[("cpu", Clock::Cpu), ("wall", Clock::Wall)];
 /// How many names of regions a complaint lists.
 const LISTED_REGIONS: usize = 10;
 
 #[derive(clap::Args, Default)]
 pub struct Filters {
     /// The time to show. A recording of wall time also has the CPU time [default: as recorded]
-    #[arg(long, value_parser = named(CLOCKS), help_heading = HEADING)]
+    #[arg(long, value_parser = named(Clock::NAMED), help_heading = HEADING)]
     clock: Option<Clock>,
 
     /// Keep only the time under a function, module or path: whole words, with * for any text

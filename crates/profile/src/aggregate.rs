@@ -56,6 +56,12 @@ impl<'a> CallTree<'a> {
         self.costs.iter().map(|(stack, cost)| (stack, cost.own)).filter(|&(_, own)| own != Weight::default())
     }
 
+    /// The share of the time, from 0 to 1, that ends in the stacks for which this holds.
+    pub fn share_ending_in(&self, holds: impl Fn(StackId) -> bool) -> f64 {
+        let chosen = self.leaves().filter(|&(stack, _)| holds(stack));
+        chosen.map(|(_, weight)| weight).sum::<Weight>().share_of(self.whole)
+    }
+
     /// The cost of each key that has any, by falling self time, then total time.
     pub fn by_stack<K: Copy + Ord + Hash>(&self, key_of: impl Fn(StackId) -> Option<K>) -> Vec<(K, Cost)> {
         let mut row_of = FxHashMap::default();
@@ -109,6 +115,11 @@ impl Profile {
             found.push(if wanted[frame] { Some(frame) } else { parent.and_then(|parent| found[parent]) });
         }
         found
+    }
+
+    /// For each stack, the frame nearest to its leaf that is code and not a state.
+    pub fn innermost_code(&self) -> Table<StackId, Option<FrameId>> {
+        self.innermost(|frame| !self.functions[frame.function].is_state())
     }
 
     /// For each stack, the frame whose own machine code was running: the one that a sample's address lies in.

@@ -38,6 +38,11 @@ impl Layer {
         Self::OffCpu,
     ];
 
+    /// Whether an interpreter keeps the frame. Numba's code has Python source too, but no such frame.
+    pub fn is_python(self) -> bool {
+        matches!(self, Self::Python | Self::PyPyJit)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Python => "Python",

@@ -84,9 +84,8 @@ pub fn fold_plumbing(mut profile: Profile) -> Profile {
 fn role(profile: &Profile, frame: &Frame) -> Role {
     let function = &profile.functions[frame.function];
     let module = function.module.map(|module| &profile.modules[module]);
-    let system = module.is_some_and(|module| module.flags.contains(ModuleFlags::SYSTEM));
     let is_bridge = module.is_some_and(|module| BRIDGES.iter().any(|prefix| module.name().starts_with(prefix)));
-    let path = frame.file.or(function.file).map_or("", |file| &profile.files[file].path);
+    let path = profile.file_of(frame).map_or("", |file| &profile.files[file].path);
     // The interpreter has its headers from its source tree, and an extension from the installation.
     let in_header = path.contains(if function.layer == Layer::Interpreter { "Include/" } else { "/include/python" });
     match function.layer {
@@ -98,7 +97,7 @@ fn role(profile: &Profile, frame: &Frame) -> Role {
         Layer::Interpreter => Role::Interpreter,
         _ if is_bridge => Role::Interpreter,
         _ if function.is_state() => Role::Support,
-        _ if system || function.name == "_start" => Role::Startup,
+        _ if profile.system_module(function).is_some() || function.name == "_start" => Role::Startup,
         _ => Role::Code,
     }
 }

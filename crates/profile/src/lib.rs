@@ -38,6 +38,7 @@ pub use merge::{Merger, Pooled, TooMuch};
 pub use model::*;
 pub use outline::{Branch, Direction};
 pub use ranks::{Imbalance, Spread};
+pub use restack::NewStacks;
 pub use run::*;
 pub use spent::{Spent, Split, ThreadTime};
 pub use table::*;

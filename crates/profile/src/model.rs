@@ -87,6 +87,21 @@ impl Profile {
         &self.functions[self.frames[frame].function]
     }
 
+    /// The file of a frame's line, or else that of its function.
+    pub fn file_of(&self, frame: &Frame) -> Option<FileId> {
+        frame.file.or(self.functions[frame.function].file)
+    }
+
+    /// The function's module, if that is the C library or one of its kin.
+    pub fn system_module(&self, function: &Function) -> Option<ModuleId> {
+        function.module.filter(|&module| self.modules[module].flags.contains(ModuleFlags::SYSTEM))
+    }
+
+    /// Wall time, if any run has it.
+    pub fn clock(&self) -> Clock {
+        if self.runs.rows().iter().any(|run| run.clock == Clock::Wall) { Clock::Wall } else { Clock::Cpu }
+    }
+
     pub fn rank_of(&self, process: ProcessId) -> Option<u32> {
         let process = &self.processes[process];
         process.rank.or(self.runs[process.run].rank)

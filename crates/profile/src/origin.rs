@@ -40,10 +40,10 @@ impl Profile {
     pub fn is_users(&self, frame: &Frame) -> bool {
         let function = &self.functions[frame.function];
         let module = function.module.map(|module| &self.modules[module]);
-        let file = frame.file.or(function.file).map(|file| &self.files[file]);
+        let file = self.file_of(frame).map(|file| &self.files[file]);
         if function.is_state()
             || function.layer == Layer::Interpreter
-            || module.is_some_and(|module| module.flags.contains(ModuleFlags::SYSTEM))
+            || self.system_module(function).is_some()
             || file.is_some_and(|file| is_installed(&file.path) || self.is_generated(file))
         {
             return false;

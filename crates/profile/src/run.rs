@@ -63,6 +63,14 @@ pub enum Clock {
     Wall,
 }
 
+impl Clock {
+    pub const NAMED: &[(&str, Self)] = &[("cpu", Self::Cpu), ("wall", Self::Wall)];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMED[self as usize].0
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Machine {
     pub architecture: String,

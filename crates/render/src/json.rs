@@ -6,10 +6,9 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use profile::state::Wait;
-use profile::{CallTree, Clock, Exit, FunctionFlags, FunctionId, Layer, Profile, RunId, Spent, Weight};
+use profile::{CallTree, Exit, FunctionFlags, FunctionId, Layer, Profile, RunId, Spent, Weight};
 use serde::Serialize;
 
-use crate::export::captions;
 use crate::trust::{self, Quality};
 
 const VERSION: u32 = 1;
@@ -72,7 +71,7 @@ impl<'a> Overview<'a> {
         let off_cpu = Spent::all().filter(|spent| spent.layer() == Layer::OffCpu);
         let waits = Wait::ALL.map(|wait| (wait.state(), time.split.ns(Spent::Waiting(wait))));
         Self {
-            clock: if captions::is_wall_time(profile) { "wall" } else { "cpu" },
+            clock: profile.clock().name(),
             total_ns: tree.whole.ns,
             samples: tree.whole.samples,
             off_cpu_ns: off_cpu.map(|spent| time.split.ns(spent)).sum(),
@@ -99,7 +98,7 @@ impl<'a> Run<'a> {
             host: &run.host,
             rank: run.rank,
             engine: run.engine.name(),
-            clock: if run.clock == Clock::Wall { "wall" } else { "cpu" },
+            clock: run.clock.name(),
             rate: run.rate,
             duration_ns: run.ending.as_ref().map(|ending| ending.duration_ns),
             recorded_ns: profile.recorded_ns(id),

@@ -13,7 +13,7 @@ use crate::*;
 /// The time whose every frame was hidden.
 pub const HIDDEN: &str = "[hidden]";
 /// The time of threads that ran no Python.
-pub const NO_PYTHON: &str = "[no Python]";
+const NO_PYTHON: &str = "[no Python]";
 
 /// Keeps the samples that have a matching frame.
 pub fn focus(profile: Profile, patterns: &[Pattern]) -> Profile {
@@ -73,7 +73,7 @@ pub fn hide(profile: Profile, patterns: &[Pattern]) -> Profile {
 pub fn python_only(profile: Profile) -> Profile {
     let kept = profile.frames.map(|frame| {
         let function = &profile.functions[frame.function];
-        matches!(function.layer, Layer::Python | Layer::PyPyJit | Layer::Numba) || hides_callers(function)
+        function.layer.is_python() || function.layer == Layer::Numba || hides_callers(function)
     });
     keep_frames(profile, &kept, Some(NO_PYTHON))
 }

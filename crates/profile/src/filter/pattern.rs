@@ -48,7 +48,7 @@ impl Pattern {
     pub fn matches_frame(&self, profile: &Profile, frame: &Frame) -> bool {
         let function = &profile.functions[frame.function];
         let module = function.module.map(|module| &profile.modules[module]);
-        let file = frame.file.or(function.file).map(|file| &profile.files[file]);
+        let file = profile.file_of(frame).map(|file| &profile.files[file]);
         let paths = || module.map(|module| &module.path).into_iter().chain(file.map(|file| &file.path));
         let by_function = || {
             // `Grid` names the members of `Grid<double>`, and not every function that takes a `Grid`.

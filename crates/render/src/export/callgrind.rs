@@ -73,8 +73,7 @@ fn bodies(profile: &Profile) -> BTreeMap<Option<FunctionId>, Body> {
 /// not off a callee's, and would list such a function twice.
 fn path(profile: &Profile, file: FileId) -> &str {
     let path = &profile.files[file].path;
-    let folder = profile.runs.rows().first().map(|run| &run.directory).filter(|folder| !folder.is_empty());
-    folder.and_then(|folder| path.strip_prefix(folder)?.strip_prefix('/')).unwrap_or(path)
+    profile.runs.rows().first().and_then(|run| run.relative_path(path)).unwrap_or(path)
 }
 
 /// Each kind of name has its own numbers.

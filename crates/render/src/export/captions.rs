@@ -20,13 +20,9 @@ pub fn title(profile: &Profile) -> String {
     }
 }
 
-pub fn is_wall_time(profile: &Profile) -> bool {
-    profile.runs.rows().iter().any(|run| run.clock == Clock::Wall)
-}
-
 /// What the weights measure.
 pub fn clock(profile: &Profile) -> &'static str {
-    if is_wall_time(profile) { "wall time" } else { "CPU time" }
+    if profile.clock() == Clock::Wall { "wall time" } else { "CPU time" }
 }
 
 /// `3.20 s of CPU time in 3,200 samples`

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use profile::{Activity, Frame, FrameFlags, FrameId, Id, Layer, Profile, Sample, ThreadId};
+use profile::{Activity, Clock, Frame, FrameFlags, FrameId, Id, Layer, Profile, Sample, ThreadId};
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -106,7 +106,7 @@ fn meta(profile: &Profile) -> Value {
         "version": GECKO_VERSION,
         "preprocessedProfileVersion": PROCESSED_VERSION,
         "product": captions::title(profile),
-        "importedFrom": if captions::is_wall_time(profile) { "coresample, wall time" } else { "coresample" },
+        "importedFrom": if profile.clock() == Clock::Wall { "coresample, wall time" } else { "coresample" },
         "arguments": run.command.join(" "),
         "oscpu": format!("Linux {}", run.machine.kernel),
         "CPUName": run.machine.cpu_model,
@@ -201,7 +201,7 @@ fn functions(profile: &Profile, strings: &mut Strings) -> Value {
     json!({
         "name": column(functions, |function| strings.index(&function.name)),
         // The profiler's "script" filter then shows the Python stack.
-        "isJS": column(functions, |function| matches!(function.layer, Layer::Python | Layer::PyPyJit)),
+        "isJS": column(functions, |function| function.layer.is_python()),
         "relevantForJS": column(functions, |_| false),
         "resource": column(functions, |function| function.module.map_or(-1, |module| i64::from(module.0))),
         "source": column(functions, |function| function.file),

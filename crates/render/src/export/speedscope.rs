@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use profile::{Profile, StackId};
+use profile::{Clock, Profile, StackId};
 use serde::{Serialize, Serializer};
 
 use super::{captions, timeline};
@@ -69,7 +69,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
             .chunk_by(|one, next| one.stack == next.stack)
             .map(|alike| (Stack(profile, alike[0].stack), alike.iter().map(|sample| sample.weight_ns).sum::<u64>()))
             .unzip();
-        let clock = if captions::is_wall_time(profile) { ", wall time" } else { "" };
+        let clock = if profile.clock() == Clock::Wall { ", wall time" } else { "" };
         let name = format!("{name} (tid {tid}, {}{clock})", captions::process(profile, thread));
         Sampled { name, unit: "nanoseconds", start_value: 0, end_value: weights.iter().sum(), samples, weights }
     });

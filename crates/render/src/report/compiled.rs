@@ -1,6 +1,6 @@
 //! How much of each Python line's time ran as machine code, and how much in the interpreter.
 
-use profile::{CallTree, Frame, FrameFlags, Layer};
+use profile::{CallTree, Frame, FrameFlags};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -22,8 +22,7 @@ impl Modes {
 /// Empty if no Python code was compiled.
 pub fn by_line(tree: &CallTree) -> FxHashMap<Place, Modes> {
     let is_compiled = |frame: &Frame| frame.flags.contains(FrameFlags::COMPILED);
-    let is_python =
-        |frame: &Frame| matches!(tree.profile.functions[frame.function].layer, Layer::Python | Layer::PyPyJit);
+    let is_python = |frame: &Frame| tree.profile.functions[frame.function].layer.is_python();
     let mut lines = FxHashMap::<Place, Modes>::default();
     if tree.profile.frames.rows().iter().any(is_compiled) {
         let costs = tree.by_frame(|frame| is_python(frame).then(|| (Place::of(frame), is_compiled(frame))));

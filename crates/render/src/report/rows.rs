@@ -53,7 +53,7 @@ fn lines(tree: &CallTree) -> Vec<(Subject, Cost)> {
 fn module(profile: &Profile, frame: &Frame) -> Subject {
     let function = &profile.functions[frame.function];
     match (function.module, function.file.or(frame.file)) {
-        (_, Some(file)) if matches!(function.layer, Layer::Python | Layer::PyPyJit) => Subject::File(file),
+        (_, Some(file)) if function.layer.is_python() => Subject::File(file),
         (Some(module), _) => Subject::Module(module),
         (None, Some(file)) => Subject::File(file),
         (None, None) => Subject::Function(frame.function),

@@ -67,7 +67,7 @@ pub fn write(tree: &CallTree, labels: &Labels, style: &Style, out: &mut dyn Writ
 /// Each sample counts once for its Python line, and once for the user's compiled line below that, or else its leaf.
 fn spots(tree: &CallTree) -> [FxHashMap<Place, Spot>; 2] {
     let profile = tree.profile;
-    let is_python = |frame: &Frame| matches!(profile.functions[frame.function].layer, Layer::Python | Layer::PyPyJit);
+    let is_python = |frame: &Frame| profile.functions[frame.function].layer.is_python();
     let users_python = profile.innermost(|frame| is_python(frame) && profile.is_users(frame));
     let any_python = profile.innermost(is_python);
     let users_line =

@@ -5,9 +5,7 @@
 
 use std::io::{self, Write};
 
-use profile::{
-    Branch, CallTree, Direction, Frame, Function, FunctionId, Layer, ModuleFlags, ModuleId, Profile, Weight,
-};
+use profile::{Branch, CallTree, Direction, Frame, Function, FunctionId, Profile, Weight};
 use rustc_hash::FxHashSet;
 
 use super::{LEAST_SHARE, WIDTH, hottest};
@@ -63,7 +61,7 @@ fn parents(branches: &[Branch]) -> Vec<Option<usize>> {
 /// The branches at which paths end, with their time: the total, or the self time where other paths go on.
 fn ends(tree: &CallTree, branches: &[Branch], parents: &[Option<usize>]) -> Vec<(usize, Weight)> {
     let profile = tree.profile;
-    let system_module = |branch: &Branch| system_module(profile, &profile.functions[branch.function]);
+    let system_module = |branch: &Branch| profile.system_module(&profile.functions[branch.function]);
     let mut worth_following = vec![Vec::new(); branches.len()];
     for (index, (branch, &parent)) in branches.iter().zip(parents).enumerate() {
         let Some(parent) = parent else { continue };
@@ -98,10 +96,6 @@ fn ends(tree: &CallTree, branches: &[Branch], parents: &[Option<usize>]) -> Vec<
         pending.extend(callees);
     }
     ends
-}
-
-fn system_module(profile: &Profile, function: &Function) -> Option<ModuleId> {
-    function.module.filter(|&module| profile.modules[module].flags.contains(ModuleFlags::SYSTEM))
 }
 
 fn is_users(profile: &Profile, function: FunctionId) -> bool {
@@ -139,8 +133,8 @@ fn shortened(profile: &Profile, labels: &Labels, path: &[FunctionId], room: usiz
     let code = inward().find(|&index| !profile.functions[path[index]].is_state());
     let edge = users().next().into_iter().flat_map(|index| [index, index + 1]).filter(|&index| index < path.len());
     let last = |wanted: &dyn Fn(&Function) -> bool| inward().find(|&index| wanted(&profile.functions[path[index]]));
-    let python = last(&|function| matches!(function.layer, Layer::Python | Layer::PyPyJit));
-    let caller = last(&|function| !function.is_state() && system_module(profile, function).is_none());
+    let python = last(&|function| function.layer.is_python());
+    let caller = last(&|function| !function.is_state() && profile.system_module(function).is_none());
     let mut kept = vec![path.len() - 1];
     let tiers: [Vec<_>; 4] = [
         code.into_iter().chain(edge).collect(),

@@ -39,8 +39,7 @@ pub fn lines_that_need_the_agent(tree: &CallTree) -> Vec<String> {
     }
     let notes = [(Layer::Numba, "Numba functions"), (Layer::PyPyJit, "code that PyPy compiled")].map(|(layer, code)| {
         let innermost = profile.innermost(|frame| profile.functions[frame.function].layer == layer);
-        let unplaced = tree.leaves().filter(|&(stack, _)| innermost[stack].is_some_and(|id| profile.frames[id].line == 0));
-        let share = unplaced.map(|(_, weight)| weight).sum::<Weight>().share_of(tree.whole);
+        let share = tree.share_ending_in(|stack| innermost[stack].is_some_and(|id| profile.frames[id].line == 0));
         (share >= BROKEN_SHARE).then(|| {
             format!(
                 "{} of the time is in {code}, whose lines only `coresample run` can give, with the perf or timer engine.",
@@ -54,7 +53,7 @@ pub fn lines_that_need_the_agent(tree: &CallTree) -> Vec<String> {
 pub fn shortcomings(tree: &CallTree) -> Vec<String> {
     let profile = tree.profile;
     let mut concerned = BTreeMap::<(ModuleId, Lack), Weight>::new();
-    let code = profile.innermost(|frame| !profile.functions[frame.function].is_state());
+    let code = profile.innermost_code();
     let stranded = stranded_frames(profile);
     for (stack, weight) in tree.leaves() {
         // No line of a pool's waiting loop, or of the C library's waits, would help anyone.
@@ -106,14 +105,10 @@ fn lacks(profile: &Profile, frame: FrameId) -> impl Iterator<Item = Lack> {
         Layer::Cython if function.name.starts_with("__Pyx") || function.name.starts_with("__pyx") => None,
         Layer::Cython if line == 0 || file.is_none_or(is_c) => Some(Lack::CythonLines),
         // Few people want lines inside the interpreter or the C library: the function's name says enough.
-        Layer::Native if line == 0 && !is_system(profile, function) => Some(Lack::Lines),
+        Layer::Native if line == 0 && profile.system_module(function).is_none() => Some(Lack::Lines),
         _ => None,
     };
     function.flags.contains(FunctionFlags::UNNAMED).then_some(Lack::Names).into_iter().chain(lines)
-}
-
-fn is_system(profile: &Profile, function: &Function) -> bool {
-    function.module.is_some_and(|module| profile.modules[module].flags.contains(ModuleFlags::SYSTEM))
 }
 
 /// For each stack with a gap, the first code below the gap: the frame whose caller could not be found.
@@ -180,8 +175,7 @@ pub fn blurred_lines(tree: &CallTree) -> Vec<String> {
         profile.functions[frame.function].module.into_iter().for_each(|module| optimised[module] = true);
     }
     let share_where = |holds: &dyn Fn(&Frame) -> bool| {
-        let leaves = tree.leaves().filter(|&(stack, _)| holds(&profile.frames[profile.stacks[stack].frame]));
-        let share = leaves.map(|(_, weight)| weight).sum::<Weight>().share_of(tree.whole);
+        let share = tree.share_ending_in(|stack| holds(&profile.frames[profile.stacks[stack].frame]));
         (share >= HOT_SHARE).then(|| percent(share))
     };
     let rearranged = share_where(&|frame| {

@@ -25,7 +25,7 @@ impl Quality {
     pub fn of(tree: &CallTree) -> Self {
         let profile = tree.profile;
         let gaps = profile.innermost(|frame| state::is_gap(&profile.functions[frame.function]));
-        let code = profile.innermost(|frame| !profile.functions[frame.function].is_state());
+        let code = profile.innermost_code();
         let [mut user, mut lost, mut sampled, mut unwound, mut named, mut with_lines] = [Weight::default(); 6];
         for sample in &profile.samples {
             let weight = Weight::of(sample);

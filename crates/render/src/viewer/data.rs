@@ -176,7 +176,7 @@ fn files(tree: &CallTree, labels: &Labels) -> Vec<File> {
         reason: Some("it was left out to keep the page small".to_owned()),
     };
     let mut files: Table<FileId, File> = profile.files.iter().map(without_text).collect();
-    let mut used = tree.by_frame(|frame| frame.file.or(profile.functions[frame.function].file));
+    let mut used = tree.by_frame(|frame| profile.file_of(frame));
     used.sort_by_key(|(_, cost)| Reverse(cost.total.ns));
     let mut room = SOURCE_BYTES;
     for (id, _) in used {

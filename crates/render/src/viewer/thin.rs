@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use profile::{Frame, FrameId, Profile, Sample, Stack, StackId, Table, ThreadId, state};
+use profile::{Frame, FrameId, NewStacks, Profile, Sample, Stack, StackId, Table, ThreadId, state};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::figures::{count, percent};
@@ -89,19 +89,18 @@ fn keep_only(
 ) -> (Table<StackId, Stack>, Table<StackId, StackId>) {
     let mut is_kept = old.map(|_| false);
     kept.iter().for_each(|&id| is_kept[id] = true);
-    let (mut stacks, mut ids) = (Table::default(), FxHashMap::default());
-    let mut child = |parent, frame| *ids.entry((parent, frame)).or_insert_with(|| stacks.push(Stack { parent, frame }));
+    let mut stacks = NewStacks::default();
     let (mut nearest_kept, mut new_ids) = (old.map(|_| None), old.map(|_| StackId(0)));
     for (id, &Stack { parent, frame }) in old.iter() {
         let above = parent.and_then(|parent| nearest_kept[parent]);
         if is_kept[id] || is_leaf[id] {
             let skips_frames = parent.is_some_and(|parent| !is_kept[parent]);
-            let parent = if skips_frames { Some(child(above, gap)) } else { above };
-            new_ids[id] = child(parent, frame);
+            let parent = if skips_frames { Some(stacks.child(above, gap)) } else { above };
+            new_ids[id] = stacks.child(parent, frame);
         }
         nearest_kept[id] = if is_kept[id] { Some(new_ids[id]) } else { above };
     }
-    (stacks, new_ids)
+    (stacks.finish(), new_ids)
 }
 
 /// Each `group` samples of one thread and stack become one, at the time of the middle one. Frequent stacks thus keep

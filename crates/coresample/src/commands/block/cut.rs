@@ -142,9 +142,8 @@ fn add_sources(profile: &mut Profile, texts: &HashMap<&[u8], &[u8]>) {
 
 /// Takes away the callers of a file's outermost frame. Stacks that have become equal are joined by the next reader.
 fn start_stacks_at(profile: &mut Profile, path: &str) {
-    let in_file = profile.frames.map(|frame| {
-        frame.file.or(profile.functions[frame.function].file).is_some_and(|file| profile.files[file].path == path)
-    });
+    let in_file =
+        profile.frames.map(|frame| profile.file_of(frame).is_some_and(|file| profile.files[file].path == path));
     let mut has_passed: Table<StackId, bool> = Table::default();
     let mut stacks = Table::default();
     for &stack in profile.stacks.rows() {

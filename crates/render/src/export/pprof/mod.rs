@@ -87,7 +87,7 @@ impl<'a> Tables<'a> {
         let profile = self.profile;
         let frame = profile.frames[frame];
         let function = &profile.functions[frame.function];
-        let file = frame.file.or(function.file);
+        let file = profile.file_of(&frame);
         let next_id = self.functions.len() as u64 + 1;
         let id = *self.functions.entry((frame.function, file)).or_insert(next_id);
         if id == next_id {
@@ -135,7 +135,7 @@ impl<'a> Tables<'a> {
         profile.modules.rows().iter().for_each(|module| self.add_mapping(&module.path, &module.build_id));
 
         let count = message::ValueType { kind: self.text("samples"), unit: self.text("count") };
-        let kind = self.text(if captions::is_wall_time(profile) { "wall" } else { "cpu" });
+        let kind = self.text(profile.clock().name());
         let time = message::ValueType { kind, unit: self.text("nanoseconds") };
         let runs = profile.runs.rows();
         message::Profile {
