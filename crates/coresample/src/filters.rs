@@ -232,7 +232,7 @@ impl Filters {
 
 fn no_region(profile: &Profile) -> String {
     let names: BTreeSet<_> = profile.marks.iter().filter_map(|mark| mark.kind.region()).collect();
-    let mut listed: Vec<_> = names.iter().take(LISTED_REGIONS).map(|name| render::source::printable(name)).collect();
+    let mut listed: Vec<_> = names.iter().take(LISTED_REGIONS).map(|name| render::escape::printable(name)).collect();
     listed.extend((names.len() > LISTED_REGIONS).then_some("...".into()));
     match listed.is_empty() {
         true => "the recording has no regions; a program marks them with `coresample.region(NAME)`".into(),

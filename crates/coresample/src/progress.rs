@@ -38,7 +38,7 @@ impl Progress {
 
     /// Counts the bytes that go to `out`.
     pub fn writing<W: Write>(&self, name: &str, out: W) -> impl Write + use<W> {
-        self.bar.set_message(render::source::printable(name).into_owned());
+        self.bar.set_message(render::escape::printable(name).into_owned());
         self.bar.set_style(style("{spinner} Writing {msg}: {decimal_bytes} ({elapsed})"));
         self.bar.wrap_write(out)
     }

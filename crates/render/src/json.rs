@@ -79,7 +79,7 @@ impl<'a> Overview<'a> {
             mpi_wait_ns: time.mpi_wait_ns,
             runs: profile.runs.iter().map(|(id, _)| Run::of(profile, id)).collect(),
             quality: Shares { achieved_rate, unwound, named, with_lines, lost },
-            notes: trust::notes_of(tree),
+            notes: trust::notes(tree),
         }
     }
 }

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A source line, or a function where no line is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Place {
+pub(crate) enum Place {
     Line(FileId, u32),
     Function(FunctionId),
 }
@@ -19,7 +19,7 @@ impl Place {
     }
 }
 
-pub struct Labels<'a> {
+pub(crate) struct Labels<'a> {
     profile: &'a Profile,
     files: Table<FileId, &'a str>,
 }
@@ -79,7 +79,7 @@ impl<'a> Labels<'a> {
 }
 
 /// A function's name. One that is only a place in a module gets the module's short name.
-pub fn function(function: &Function) -> String {
+pub(crate) fn function(function: &Function) -> String {
     match function.name.rsplit_once('+').filter(|_| function.flags.contains(FunctionFlags::UNNAMED)) {
         Some((module, address)) => format!("{}+{address}", without_tags(module)),
         None => function.name.clone(),
@@ -100,7 +100,7 @@ pub fn without_tags(name: &str) -> String {
 }
 
 /// A command line, with its program's folder left out.
-pub fn command(words: &[String]) -> String {
+pub(crate) fn command(words: &[String]) -> String {
     let program = words.first().and_then(|path| path.rsplit('/').next());
     let quoted = |word: &str| match word.is_empty() || word.contains(char::is_whitespace) {
         true => format!("'{word}'"),

@@ -3,9 +3,12 @@
 #![forbid(unsafe_code)]
 
 pub mod annotate;
+mod captions;
 pub mod diff;
+pub mod escape;
 pub mod export;
 pub mod figures;
+mod headline;
 mod json;
 pub mod labels;
 pub mod report;

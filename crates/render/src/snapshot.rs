@@ -6,9 +6,9 @@ use profile::{Activity, FrameId, ProcessId, Profile, Sample, state};
 use rustc_hash::FxHashMap;
 
 use crate::labels::{self, Labels, Place};
-use crate::report::frame::write_note;
 use crate::source::Sources;
 use crate::terminal::{Column, Grid, Paint, Style, Text, cells};
+use crate::trust::write_note;
 
 const NO_STACK: &str = "running in the kernel or with every signal blocked, where its stack cannot be read";
 

@@ -2,18 +2,18 @@
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
-use std::fmt::Write;
 
 use encoding_rs::{Encoding, UTF_8};
 use profile::{FileId, Profile, Source, SourceFile, Table};
 use unicode_width::UnicodeWidthChar;
 
+use crate::escape::printable;
 use crate::labels::Place;
 
 const TAB_STOP: usize = 8;
 
 /// The sources of a profile, each decoded when it is first needed.
-pub struct Sources<'a> {
+pub(crate) struct Sources<'a> {
     profile: &'a Profile,
     decoded: Table<FileId, OnceCell<Result<Vec<String>, &'a str>>>,
 }
@@ -42,7 +42,7 @@ impl<'a> Sources<'a> {
 }
 
 /// The lines of a file, or a phrase that says why there are none.
-pub fn lines(file: &SourceFile) -> Result<Vec<String>, &str> {
+pub(crate) fn lines(file: &SourceFile) -> Result<Vec<String>, &str> {
     match &file.source {
         Source::Bytes(bytes) => Ok(decode(bytes)),
         Source::Unavailable(reason) => Err(reason),
@@ -58,24 +58,6 @@ pub fn decode(bytes: &[u8]) -> Vec<String> {
         if encoding == UTF_8 { escape_stray_bytes(bytes) } else { encoding.decode_without_bom_handling(bytes).0 };
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     text.lines().map(|line| printable(&expand_tabs(&line.replace('\x0c', ""))).into_owned()).collect()
-}
-
-/// Text in which nothing can steer a terminal, break the line or reorder what stands around it.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_active = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(is_active) {
-        return text.into();
-    }
-    let mut escaped = String::new();
-    for character in text.chars() {
-        let _ = match character {
-            _ if !is_active(character) => escaped.write_char(character),
-            '\n' | '\r' | '\t' => write!(escaped, "{}", character.escape_default()),
-            ..='\u{ff}' => write!(escaped, "\\x{:02x}", character as u32),
-            _ => write!(escaped, "\\u{:04x}", character as u32),
-        };
-    }
-    escaped.into()
 }
 
 fn escape_stray_bytes(bytes: &[u8]) -> Cow<'_, str> {

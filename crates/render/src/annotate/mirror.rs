@@ -11,7 +11,7 @@ use profile::Profile;
 use rustc_hash::FxHashSet;
 
 use super::{Annotator, Options};
-use crate::source::printable;
+use crate::escape::printable;
 use crate::terminal::Style;
 
 /// Every listing starts so. That tells it from a file that must not be replaced.

@@ -13,8 +13,8 @@ use profile::filter::Pattern;
 use profile::{CallTree, Frame, Profile, Weight};
 
 use crate::figures::counted;
+use crate::headline::headline;
 use crate::labels::Labels;
-use crate::report::frame::{headline, write_notes};
 use crate::source::Sources;
 use crate::terminal::{Style, Text};
 use crate::trust;
@@ -110,8 +110,8 @@ pub fn write(profile: &Profile, options: &Options, style: &Style, out: &mut dyn 
         notes.extend(annotator.missing_machine_code(&functions));
     }
     writeln!(out)?;
-    notes.extend(trust::notes_of(&annotator.tree));
-    write_notes(&annotator.tree, &notes, style, out)
+    notes.extend(trust::notes(&annotator.tree));
+    trust::write_notes(&annotator.tree, &notes, style, out)
 }
 
 /// The ranges of `0..len` that lie within `context` of the `hot` positions, which ascend.

@@ -8,10 +8,10 @@ use std::cmp::Reverse;
 use profile::compare::{Change, FunctionChange, compare};
 use profile::{CallTree, FunctionFlags, FunctionId, Profile};
 
+use crate::escape::printable;
 use crate::figures::{duration, percent};
 use crate::labels::without_tags;
 use crate::report::Sort;
-use crate::source::printable;
 
 pub struct Diff<'a> {
     old: CallTree<'a>,

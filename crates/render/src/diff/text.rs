@@ -6,9 +6,9 @@ use profile::compare::{Change, FunctionChange};
 
 use super::{Diff, chosen};
 use crate::figures::{counted, duration};
+use crate::headline::headline;
 use crate::labels::Labels;
 use crate::report::Sort;
-use crate::report::frame::{headline, write_note};
 use crate::terminal::{Column, Grid, Paint, Style, Text, write_paragraph};
 use crate::trust;
 
@@ -31,7 +31,7 @@ impl Diff<'_> {
         let doubts = [("Old", &self.old), ("New", &self.new)].into_iter().flat_map(|(side, tree)| {
             trust::doubts_on_times(tree).into_iter().map(move |note| format!("{side} profile: {note}"))
         });
-        self.notes().into_iter().chain(doubts).try_for_each(|note| write_note(&note, style, out))?;
+        self.notes().into_iter().chain(doubts).try_for_each(|note| trust::write_note(&note, style, out))?;
         let legend = "~ marks a change within the sampling noise. A busy machine adds noise of its own.";
         write_paragraph(Text::default(), legend, Paint::Faint, style, out)
     }

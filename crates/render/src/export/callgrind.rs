@@ -9,9 +9,9 @@ use std::io::{self, Write};
 use profile::{FileId, FunctionId, Profile, Table};
 use rustc_hash::FxHashMap;
 
-use super::captions;
 use super::preorder::Preorder;
-use crate::source::printable;
+use crate::captions;
+use crate::escape::printable;
 
 const UNKNOWN: &str = "???";
 

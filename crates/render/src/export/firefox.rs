@@ -1,4 +1,6 @@
 //! The Firefox Profiler's processed format: threads, a timeline, a category for each layer, lines and source text.
+//!
+//! It is written here because `fxprof-processed-profile` 0.8 leaves out line numbers and inlining.
 
 use std::io::{self, Write};
 
@@ -9,7 +11,8 @@ use serde_json::{Value, json};
 
 use super::preorder::Preorder;
 use super::strings::Strings;
-use super::{captions, timeline};
+use super::timeline;
+use crate::captions;
 use crate::labels::Labels;
 use crate::source;
 

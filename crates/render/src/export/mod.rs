@@ -2,7 +2,6 @@
 
 pub mod callgraph;
 pub mod callgrind;
-pub(crate) mod captions;
 pub mod firefox;
 pub mod flamegraph;
 pub mod folded;
@@ -12,4 +11,3 @@ pub(crate) mod preorder;
 pub mod speedscope;
 mod strings;
 pub(crate) mod timeline;
-pub(crate) mod xml;

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use profile::{Clock, Profile, StackId};
 use serde::{Serialize, Serializer};
 
-use super::{captions, timeline};
+use super::timeline;
+use crate::captions;
 use crate::labels::Labels;
 
 #[derive(Serialize)]

@@ -3,7 +3,6 @@
 mod callgraph;
 mod compiled;
 mod flat;
-pub(crate) mod frame;
 pub(crate) mod imbalance;
 pub mod json;
 mod rows;
@@ -14,6 +13,7 @@ use std::io::{self, Write};
 
 use profile::{Branch, CallTree, Cost, Direction, Profile, Weight};
 
+use crate::headline::headline;
 use crate::labels::Labels;
 use crate::terminal::Style;
 use crate::trust;
@@ -103,7 +103,7 @@ impl Options {
 
 pub fn write(profile: &Profile, options: &Options, style: &Style, out: &mut dyn Write) -> io::Result<()> {
     let tree = CallTree::new(profile);
-    frame::headline(&tree, style).write(style, out)?;
+    headline(&tree, style).write(style, out)?;
     if tree.whole.ns > 0 {
         waits::write(&profile.whole_time(), style, out)?;
         writeln!(out)?;
@@ -116,5 +116,5 @@ pub fn write(profile: &Profile, options: &Options, style: &Style, out: &mut dyn 
         waits::write_gil_holders(&tree, &Labels::new(profile), style, out)?;
         writeln!(out)?;
     }
-    frame::write_notes(&tree, &trust::notes_of(&tree), style, out)
+    trust::write_notes(&tree, &trust::notes(&tree), style, out)
 }

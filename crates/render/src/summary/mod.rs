@@ -7,8 +7,8 @@ use std::io::{self, Write};
 
 use profile::{CallTree, Profile, Weight};
 
+use crate::headline::headline;
 use crate::labels::Labels;
-use crate::report::frame::{headline, write_notes};
 use crate::report::{imbalance, waits};
 use crate::terminal::{Style, cells};
 use crate::trust;
@@ -37,7 +37,7 @@ pub fn write(profile: &Profile, style: &Style, out: &mut dyn Write) -> io::Resul
         imbalance::write_brief(profile, &fitted, out)?;
         writeln!(out)?;
     }
-    write_notes(&tree, &trust::warnings(&tree), style, out)
+    trust::write_notes(&tree, &trust::warnings(&tree), style, out)
 }
 
 /// The `most` heaviest rows that are hot; the heaviest of all even if it is not.

@@ -6,7 +6,7 @@ use profile::Layer;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::Style;
-use crate::source::printable;
+use crate::escape::printable;
 
 /// Longer lines of prose are hard to read, however wide the terminal is.
 const PROSE_WIDTH: usize = 120;

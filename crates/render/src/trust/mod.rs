@@ -1,23 +1,22 @@
 //! How far a profile can be trusted: one line on its quality, and a sentence for each thing that limits it.
 
 mod conditions;
+mod lines;
 mod modules;
 mod quality;
+mod text;
 
-use profile::{CallTree, Profile};
+use profile::CallTree;
 use rustc_hash::FxHashSet;
 
 pub use quality::Quality;
+pub(crate) use text::{write_note, write_notes};
 
 /// What the reader should know before believing the figures, as plain sentences, the most pressing first.
 /// The recorder's own notes are among them.
-pub fn notes(profile: &Profile) -> Vec<String> {
-    notes_of(&CallTree::new(profile))
-}
-
-pub fn notes_of(tree: &CallTree) -> Vec<String> {
+pub fn notes(tree: &CallTree) -> Vec<String> {
     let mut notes = warnings(tree);
-    notes.extend(modules::blurred_lines(tree));
+    notes.extend(lines::blurred(tree));
     notes
 }
 
@@ -25,7 +24,7 @@ pub fn notes_of(tree: &CallTree) -> Vec<String> {
 pub(crate) fn warnings(tree: &CallTree) -> Vec<String> {
     let mut notes = doubts_on_times(tree);
     notes.extend(conditions::truncation(tree));
-    notes.extend(modules::lines_that_need_the_agent(tree));
+    notes.extend(lines::missing_without_agent(tree));
     notes.extend(modules::shortcomings(tree));
     notes
 }

@@ -9,10 +9,12 @@ use serde::Serialize;
 
 use super::packed::Packed;
 use super::thin::{self, Limits};
+use crate::captions;
+use crate::escape::printable;
 use crate::export::preorder::Preorder;
-use crate::export::{captions, palette, timeline};
+use crate::export::{palette, timeline};
 use crate::labels::{self, Labels};
-use crate::source::{self, printable};
+use crate::source;
 use crate::trust::{self, Quality};
 
 const LIMITS: Limits = Limits { samples: 1_000_000, stacks: 400_000 };
@@ -97,7 +99,7 @@ impl Page {
         let whole_tree = CallTree::new(whole);
         let (profile, mut notes) = thin::thinned(whole, LIMITS);
         let has_warning = !notes.is_empty() || !trust::warnings(&whole_tree).is_empty();
-        notes.extend(trust::notes_of(&whole_tree));
+        notes.extend(trust::notes(&whole_tree));
         let labels = Labels::new(&profile);
         let tree = Preorder::of_frames(&profile);
         let frames = || profile.frames.rows().iter();

@@ -10,7 +10,7 @@ use profile::Profile;
 use serde::Serialize;
 use serde_json::ser::Formatter;
 
-use crate::export::{captions, xml};
+use crate::{captions, escape};
 
 const BODY: &str = include_str!("body.html");
 const STYLES: [&str; 6] = [
@@ -50,7 +50,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">")?;
     writeln!(out, r#"<meta http-equiv="Content-Security-Policy" content="{POLICY}">"#)?;
     writeln!(out, r#"<meta name="viewport" content="width=device-width, initial-scale=1">"#)?;
-    writeln!(out, "<title>{} · coresample</title>", xml::escape(&captions::title(profile)))?;
+    writeln!(out, "<title>{} · coresample</title>", escape::xml(&captions::title(profile)))?;
     writeln!(out, "<style>\n{}</style>\n{BODY}", STYLES.concat())?;
 
     write!(out, r#"<script id="profile" type="application/json">"#)?;

@@ -94,6 +94,10 @@ pub fn simulation() -> Sketch {
     sketch
 }
 
+pub fn notes(profile: &Profile) -> Vec<String> {
+    coresample_render::trust::notes(&CallTree::new(profile))
+}
+
 pub fn plain(width: usize) -> Style {
     Style { width: Some(width), colour: false }
 }

@@ -1,4 +1,4 @@
-use coresample_render::trust::{Quality, notes};
+use coresample_render::trust::Quality;
 use profile::*;
 
 use crate::sketch::*;

@@ -1,5 +1,5 @@
 use coresample_render::report::{self, By, Options, Shape};
-use coresample_render::{summary, trust};
+use coresample_render::summary;
 use profile::*;
 
 use crate::sketch::*;
@@ -68,7 +68,7 @@ fn an_attached_recording_says_which_lines_it_lacks_and_nothing_else() {
     let run = &mut profile.runs[RunId(0)];
     (run.engine, run.ending.as_mut().unwrap().exit) = (Engine::Ptrace, None);
     profile.functions[FunctionId(1)].layer = Layer::Numba;
-    let notes = trust::notes(&reread(profile));
+    let notes = notes(&reread(profile));
     assert!(matches!(&notes[..], [note] if note.starts_with("25.0% of the time is in Numba functions")), "{notes:?}");
 }
 

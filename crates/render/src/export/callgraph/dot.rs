@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use profile::Profile;
 
 use super::graph::{DETAIL_FONT_SIZE, Graph, Node};
-use crate::export::{palette, xml};
+use crate::escape;
+use crate::export::palette;
 
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let graph = Graph::new(profile);
@@ -14,11 +15,11 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, r#"  node [shape=box style="filled,rounded" {}]"#, font(palette::INK))?;
     writeln!(out, "  edge [{}]", font(palette::MUTED))?;
     for (index, Node { name, details, tooltip, font_size, fill, border }) in graph.nodes.iter().enumerate() {
-        let details: String = details.iter().map(|line| format!("<br/>{}", escape(line))).collect();
+        let details: String = details.iter().map(|line| format!("<br/>{}", quoted(line))).collect();
         // Graphviz refuses an empty `font` element.
-        let name = if name.is_empty() { " ".to_owned() } else { escape(name) };
+        let name = if name.is_empty() { " ".to_owned() } else { quoted(name) };
         write!(out, r#"  n{index} [label=<<font point-size="{font_size}">{name}</font>{details}> "#)?;
-        writeln!(out, r#"tooltip="{}" fillcolor="{fill}" color="{border}"]"#, escape(tooltip))?;
+        writeln!(out, r#"tooltip="{}" fillcolor="{fill}" color="{border}"]"#, quoted(tooltip))?;
     }
     for edge in &graph.edges {
         let style = if edge.indirect { "dashed" } else { "solid" };
@@ -30,6 +31,6 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// Graphviz expands `\N` and its kin even in HTML labels.
-fn escape(text: &str) -> String {
-    xml::escape(text).replace('\\', r"\\")
+fn quoted(text: &str) -> String {
+    escape::xml(text).replace('\\', r"\\")
 }

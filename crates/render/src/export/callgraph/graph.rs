@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use profile::{CallTree, Cost, FunctionId, Layer, Profile, StackId, Table};
 use rustc_hash::FxHashSet;
 
-use crate::export::captions;
+use crate::captions;
 use crate::export::palette::{self, Color};
 use crate::figures;
 use crate::labels::Labels;

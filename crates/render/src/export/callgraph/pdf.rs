@@ -8,9 +8,9 @@ use profile::Profile;
 use super::drawing::{DASHES, Drawing, Path, Text};
 use super::graph::Graph;
 use super::helvetica;
-use crate::export::captions;
+use crate::captions;
+use crate::escape::printable;
 use crate::export::palette::Color;
-use crate::source::printable;
 
 const FONT: Name = Name(b"F1");
 /// Readers refuse larger pages.

@@ -7,7 +7,8 @@ use profile::Profile;
 use super::drawing::{DASHES, Drawing, Path, Point, Text};
 use super::graph::Graph;
 use super::helvetica;
-use crate::export::{palette, xml};
+use crate::escape;
+use crate::export::palette;
 
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let drawing = Drawing::new(&Graph::new(profile), helvetica::width);
@@ -18,10 +19,10 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, r#"font-family="Helvetica, Arial, 'Liberation Sans', sans-serif">"#)?;
     writeln!(out, r#"<rect width="100%" height="100%" fill="{}"/>"#, palette::PAPER)?;
     for figure in &drawing.figures {
-        writeln!(out, r#"<g class="{}"><title>{}</title>"#, figure.class, xml::escape(&figure.tooltip))?;
+        writeln!(out, r#"<g class="{}"><title>{}</title>"#, figure.class, escape::xml(&figure.tooltip))?;
         figure.paths.iter().try_for_each(|path| write_path(path, out))?;
         for Text { content, at: Point { x, y }, size, color } in &figure.texts {
-            let content = xml::escape(content);
+            let content = escape::xml(content);
             writeln!(out, r#"<text x="{x:.1}" y="{y:.1}" font-size="{size}" fill="{color}">{content}</text>"#)?;
         }
         writeln!(out, "</g>")?;

@@ -1,4 +1,6 @@
 //! A flame graph in one SVG file. It is complete without its script, which adds zoom and search.
+//!
+//! The `inferno` crate draws such graphs too, but under the CDDL, which `deny.toml` does not allow.
 
 use std::io::{self, Write};
 
@@ -6,9 +8,9 @@ use profile::{Function, Layer, Profile};
 
 use super::palette::{self, Color};
 use super::preorder::Preorder;
-use super::{captions, xml};
 use crate::figures;
 use crate::labels::Labels;
+use crate::{captions, escape};
 
 const STYLE: &str = include_str!("flamegraph.css");
 const SCRIPT: &str = include_str!("flamegraph.js");
@@ -48,7 +50,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn write_header(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-    let title = xml::escape(&captions::shortened(&captions::title(profile), 90));
+    let title = escape::xml(&captions::shortened(&captions::title(profile), 90));
     writeln!(out, r#"<svg x="1%" width="98%"><text class="heading" y="28">{title}</text>"#)?;
     writeln!(out, r#"<text class="quiet" y="48">{}</text>"#, captions::summary(profile))?;
 
@@ -61,7 +63,7 @@ fn write_header(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     for (index, layer) in Layer::ALL.into_iter().filter(present).enumerate() {
         let (x, percent) = (index * 136, figures::percent(by_layer[layer as usize] as f64 / total_ns as f64));
         writeln!(out, r#"<rect x="{x}" y="60" width="12" height="12" rx="3" fill="{}"/>"#, palette::of(layer))?;
-        writeln!(out, r#"<text x="{}" y="70">{} {}</text>"#, x + 17, layer.name(), xml::escape(&percent))?;
+        writeln!(out, r#"<text x="{}" y="70">{} {}</text>"#, x + 17, layer.name(), escape::xml(&percent))?;
     }
     writeln!(out, r#"<text id="status" class="quiet" y="94"/></svg>"#)
 }
@@ -71,9 +73,9 @@ fn boxes(profile: &Profile) -> Vec<FlameBox> {
     let total_ns = profile.total_ns();
     let labels = Labels::new(profile);
     let flame_box = |function: &Function, home: &str, row, start_ns, ns| {
-        let name = xml::escape(&function.name);
+        let name = escape::xml(&function.name);
         let place = if home.is_empty() { String::new() } else { format!(" ({home})") };
-        let tooltip = xml::escape(&format!("{}{place}: {}", function.name, captions::share(ns, total_ns)));
+        let tooltip = escape::xml(&format!("{}{place}: {}", function.name, captions::share(ns, total_ns)));
         FlameBox { name, tooltip, color: palette::of(function.layer), row, start_ns, total_ns: ns }
     };
     let mut boxes = vec![flame_box(&Function::new(captions::ROOT, Layer::Other), "", 0, 0, total_ns)];

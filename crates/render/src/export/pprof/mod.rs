@@ -11,10 +11,10 @@ use profile::{FileId, FrameFlags, FrameId, FunctionId, Profile, StackId, Table, 
 use prost::Message;
 use rustc_hash::FxHashMap;
 
-use super::captions;
 use super::strings::Strings;
+use crate::captions;
+use crate::escape::printable;
 use crate::labels::Labels;
-use crate::source::printable;
 
 /// pprof takes the first mapping for the main program. It holds the frames that have no module.
 const MAIN_MAPPING: u64 = 1;

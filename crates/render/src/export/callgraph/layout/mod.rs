@@ -3,6 +3,8 @@
 //!
 //! Nodes take every second row. An edge has a slot of its own in each row that it passes, and its label goes in the
 //! first of these, so that nothing is drawn over a node or a label.
+//!
+//! It is written here because users need not have Graphviz, and because SVG and PDF both need the bare geometry.
 
 mod order;
 mod place;

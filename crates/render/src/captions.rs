@@ -1,11 +1,11 @@
-//! The words that exports put on runs, processes and functions.
+//! The words that reports and exports put on runs, processes and functions.
 
 use profile::{Clock, FunctionId, Profile, Table, ThreadId};
 use rustc_hash::FxHashMap;
 
+use crate::escape::printable;
 use crate::figures;
 use crate::labels::{self, Labels};
-use crate::source::printable;
 
 /// The root that graphs put above all stacks.
 pub const ROOT: &str = "[all]";

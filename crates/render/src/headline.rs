@@ -1,15 +1,12 @@
-//! What stands above and below every report: what was measured, and how far it can be trusted.
-
-use std::io::{self, Write};
+//! The first line of every report: what was measured.
 
 use profile::{CallTree, Profile, RunId, Weight};
 use rustc_hash::FxHashSet;
 
-use crate::export::captions;
+use crate::captions;
 use crate::figures::{counted, duration};
 use crate::labels;
-use crate::terminal::{Cut, Paint, Style, Text, write_paragraph};
-use crate::trust::Quality;
+use crate::terminal::{Cut, Style, Text};
 
 /// `python train.py: 7.90 s of CPU time in 2.10 s, 4 threads`
 pub fn headline(tree: &CallTree, style: &Style) -> Text {
@@ -61,13 +58,4 @@ fn sampled(profile: &Profile) -> Sampled {
         sampled.ranks.extend(profile.rank_of(thread.process));
     }
     sampled
-}
-
-pub fn write_note(note: &str, style: &Style, out: &mut dyn Write) -> io::Result<()> {
-    write_paragraph(Text::new("Note: ", Paint::Warning), note, Paint::Plain, style, out)
-}
-
-pub fn write_notes(tree: &CallTree, notes: &[String], style: &Style, out: &mut dyn Write) -> io::Result<()> {
-    notes.iter().try_for_each(|note| write_note(note, style, out))?;
-    write_paragraph(Text::default(), &Quality::of(tree).line(), Paint::Faint, style, out)
 }
