@@ -13,28 +13,8 @@ const OVERVIEW: &str = "Examples:
 
 `coresample COMMAND --help` tells more.";
 
-/// For the commands that give none of their own.
-const EXAMPLES: [(&str, &[&str]); 6] = [
-    ("report", &["", "--by line --fold-libraries", "--tree --focus solve run.csprof"]),
-    ("annotate", &["", "--focus solve --asm", "--output-dir annotated"]),
-    ("diff", &["before.csprof after.csprof"]),
-    ("export", &["-o flames.svg", "run.csprof --format folded | sort", "--python-only -o profile.speedscope.json"]),
-    ("view", &["", "run.csprof -o profile.html"]),
-    ("doctor", &["", "pypy3"]),
-];
-
 pub fn commands() -> Command {
-    Arguments::command().after_help(OVERVIEW).mut_subcommands(|command| {
-        let name = command.get_name();
-        match EXAMPLES.iter().find(|&&(known, _)| known == name && command.get_after_help().is_none()) {
-            Some((_, examples)) => {
-                let line = |words: &&str| format!("\n  coresample {name} {words}").trim_end().to_owned();
-                let text = format!("Examples:{}", examples.iter().map(line).collect::<String>());
-                command.after_help(text)
-            }
-            None => command,
-        }
-    })
+    Arguments::command().after_help(OVERVIEW)
 }
 
 /// Other profilers call their commands `record` and `dump`, or take the program without one.
@@ -70,12 +50,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_examples_are_valid() {
-        for (name, examples) in EXAMPLES {
-            for example in examples {
-                let words = example.split_whitespace().take_while(|&word| word != "|");
-                let parsed = commands().try_get_matches_from(["coresample", name].into_iter().chain(words));
-                assert!(parsed.is_ok(), "{name} {example}");
+    fn every_command_has_valid_examples() {
+        for command in public_commands().get_subcommands() {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let examples: Vec<_> = help.lines().filter(|line| line.starts_with("  coresample ")).collect();
+            assert!(!examples.is_empty(), "{}", command.get_name());
+            for example in examples.into_iter().filter(|example| !example.contains('$')) {
+                let words = example.split_whitespace().take_while(|word| !["|", ">", "&&"].contains(word));
+                assert!(commands().try_get_matches_from(words).is_ok(), "{example}");
             }
         }
     }

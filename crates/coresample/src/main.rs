@@ -2,17 +2,18 @@
 
 #![forbid(unsafe_code)]
 
+mod agent;
 mod commands;
-mod destination;
+mod export;
 mod filters;
-mod format;
 mod help;
 mod input;
 mod output;
+mod paths;
 mod program;
-mod progress;
 mod recorder;
 mod screen;
+mod template;
 mod terminal;
 mod values;
 

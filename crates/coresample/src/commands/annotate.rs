@@ -18,6 +18,10 @@ use crate::terminal;
 use crate::values::share;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  \
+                        coresample annotate\n  \
+                        coresample annotate --focus solve --asm\n  \
+                        coresample annotate --output-dir annotated")]
 pub struct Annotate {
     /// Show only these source files
     #[arg(long, value_name = "PATTERN")]

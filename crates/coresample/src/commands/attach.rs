@@ -4,12 +4,13 @@ use std::io::{self, Write};
 use std::process::{self, ExitCode};
 
 use anyhow::{Result, bail};
+use capture::Subject;
 use capture::trace::{self, Denial, Selection};
-use capture::{Subject, agent_file};
 
+use crate::agent;
 use crate::output::Output;
 use crate::recorder::sampling::{Method, Sampling, Timing};
-use crate::recorder::{self, Keeping, Pipeline, Plan, sections};
+use crate::recorder::{self, Keeping, Pipeline, Plan};
 
 #[derive(clap::Args)]
 #[command(after_help = "It ends with the processes, after --duration, or at Ctrl-C. They go on as before.\n\n\
@@ -65,7 +66,8 @@ impl Attach {
 /// Readies this process for attaching, and warns now of what may disturb the others.
 pub fn prepare(first_pid: Option<u32>, method: Method) -> Plan {
     method.notes.iter().for_each(|warning| _ = writeln!(io::stderr(), "coresample: warning: {warning}"));
-    agent_file::install().iter().for_each(|agent| sections::keep_beside(agent));
+    // Only its cache is of use here, and attaching works without.
+    let _ = agent::install();
     trace::prepare();
     let mut plan = Plan::new(&first_pid.map(trace::command_of).unwrap_or_default(), method);
     if let Some(folder) = first_pid.and_then(|pid| std::fs::read_link(format!("/proc/{pid}/cwd")).ok()) {

@@ -16,6 +16,8 @@ use crate::{input, terminal};
 const ROWS: usize = 40;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  \
+                        coresample diff before.csprof after.csprof")]
 pub struct Diff {
     /// The recording from before the change; for a parallel job, its folder or the name given to -o
     old: PathBuf,

@@ -16,6 +16,9 @@ use crate::{input, program};
 const TRIAL: &str = "import os\nwhile sum(os.times()[:2]) < 0.3: sorted(str(n) for n in range(1000))";
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  \
+                        coresample doctor\n  \
+                        coresample doctor pypy3")]
 pub struct Doctor {
     /// The interpreter to try [default: the active environment's python]
     #[arg(value_name = "PYTHON")]

@@ -1,17 +1,19 @@
 //! `coresample export`
 
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
-use crate::destination::Destination;
-use crate::format::Format;
+use crate::export::{self, Format};
 use crate::input::Input;
-use crate::progress::Progress;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  \
+                        coresample export -o flames.svg\n  \
+                        coresample export run.csprof --format folded | sort\n  \
+                        coresample export --python-only -o profile.speedscope.json")]
 pub struct Export {
     #[command(flatten)]
     input: Input,
@@ -35,33 +37,12 @@ impl Export {
             );
         };
         match path {
-            Some(path) => export_file(&self.input, format, path)?,
+            Some(path) => export::to_file(&self.input, format, path)?,
             None if format.is_binary() && io::stdout().is_terminal() => {
                 bail!("this format is not text; name a file with -o, or pipe it to another program")
             }
-            None => export(&self.input, format, Destination::Stdout(io::stdout()), "the export")?,
+            None => export::to_stdout(&self.input, format)?,
         }
         Ok(ExitCode::SUCCESS)
     }
-}
-
-/// If this fails, a file that was at `path` is as it was.
-pub fn export_file(input: &Input, format: Format, path: &Path) -> Result<()> {
-    let name = path.display().to_string();
-    export(input, format, Destination::open(path).with_context(|| format!("cannot write {name}"))?, &name)
-}
-
-fn export(input: &Input, format: Format, mut destination: Destination, name: &str) -> Result<()> {
-    // A pager, or the export itself, may be using the terminal.
-    let progress = Progress::start(matches!(destination, Destination::File { .. }) || stdout_is_file());
-    let profile = input.load(format.detail())?;
-
-    let mut out = BufWriter::with_capacity(1 << 16, progress.writing(name, destination.writer()));
-    let written = format.write(&profile, &mut out).and_then(|()| out.flush());
-    drop(out);
-    written.and_then(|()| destination.commit()).with_context(|| format!("cannot write {name}"))
-}
-
-fn stdout_is_file() -> bool {
-    std::fs::metadata("/proc/self/fd/1").is_ok_and(|metadata| metadata.is_file())
 }

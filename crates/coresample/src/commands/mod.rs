@@ -7,7 +7,7 @@ mod completions;
 mod ctl;
 mod diff;
 mod doctor;
-pub mod export;
+mod export;
 mod manual;
 mod report;
 mod run;

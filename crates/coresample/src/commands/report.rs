@@ -19,6 +19,10 @@ const CALLER_LEVELS: usize = 8;
 const TREE_SHARE: f64 = 0.01;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  \
+                        coresample report\n  \
+                        coresample report --by line --fold-libraries\n  \
+                        coresample report --tree --focus solve run.csprof")]
 pub struct Report {
     /// What each row stands for [default: function]
     #[arg(long, value_parser = named(By::NAMED), conflicts_with_all = ["tree", "bottom_up", "callgraph"])]

@@ -6,12 +6,13 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use capture::trace::Denial;
-use capture::{Session, Subject, agent_file, launch};
+use capture::{Session, Subject, launch};
 
+use crate::agent;
 use crate::output::Output;
 use crate::program;
 use crate::recorder::sampling::{Sampling, Timing};
-use crate::recorder::{self, Keeping, Pipeline, Plan, sections};
+use crate::recorder::{self, Keeping, Pipeline, Plan};
 
 /// What a shell returns for a command that it finds but cannot run.
 const CANNOT_RUN: u8 = 126;
@@ -51,8 +52,7 @@ impl Run {
         if let Some(denial) = is_traced.then(Denial::in_general).flatten().filter(|denial| *denial != Denial::Yama(1)) {
             bail!("cannot use ptrace: {denial}");
         }
-        let agent = agent_file::install()?;
-        sections::keep_beside(&agent);
+        let agent = agent::install()?;
         capture::pypy::prepare(&command[0]);
         let session = (!is_traced).then(|| Session::create(method.settings.rate)).transpose()?;
         session.iter().for_each(|session| session.set_paused(method.settings.schedule.begins_paused()));

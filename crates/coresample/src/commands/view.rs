@@ -13,14 +13,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::export::export_file;
-use crate::format::Format;
+use crate::export::{self, Format};
 use crate::input::Input;
 
 /// A browser that has not failed by now is taken to be showing the page.
 const STARTUP: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  \
+                        coresample view\n  \
+                        coresample view run.csprof -o profile.html")]
 pub struct View {
     #[command(flatten)]
     input: Input,
@@ -33,7 +35,7 @@ pub struct View {
 impl View {
     pub fn execute(self) -> Result<ExitCode> {
         let page = match &self.output {
-            Some(page) => export_file(&self.input, Format::Html, page).map(|()| page.clone())?,
+            Some(page) => export::to_file(&self.input, Format::Html, page).map(|()| page.clone())?,
             None => self.write_private_page()?,
         };
         let page = path::absolute(page)?;
@@ -52,7 +54,7 @@ impl View {
         let folder =
             tempfile::Builder::new().prefix("coresample-").permissions(Permissions::from_mode(0o700)).tempdir();
         let folder = folder.context("cannot make a temporary folder; set TMPDIR, or name the page with -o")?;
-        export_file(&self.input, Format::Html, &folder.path().join("profile.html"))?;
+        export::to_file(&self.input, Format::Html, &folder.path().join("profile.html"))?;
         Ok(folder.keep().join("profile.html"))
     }
 }

@@ -1,17 +1,16 @@
 //! Which recordings the names on a command line stand for.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::BufReader;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use profile::Run;
 use profile::recording::{self, EXTENSION};
 
-use crate::output::name::{Piece, Template};
+use crate::paths::entries;
+use crate::template::Template;
 
 /// A folder stands for its recordings, and a name that no file has for the files that `-o` makes of it.
 pub fn named(names: &[PathBuf]) -> Result<Vec<PathBuf>> {
@@ -23,9 +22,9 @@ pub fn named(names: &[PathBuf]) -> Result<Vec<PathBuf>> {
         let found = match fs::metadata(name) {
             Ok(entry) if entry.is_dir() => recordings_in(name),
             Ok(_) => vec![name.clone()],
-            Err(_) => [Template::parse(name), Template::for_ranks(name)]
+            Err(_) => [Template::parse(name), Template::for_ranks(name, None)]
                 .iter()
-                .map(|template| matching(&template.0))
+                .map(Template::files)
                 .find(|found| !found.is_empty())
                 .unwrap_or_else(|| vec![name.clone()]),
         };
@@ -70,11 +69,6 @@ fn written_unix_ns(path: &Path) -> Option<u128> {
     Some(path.metadata().ok()?.modified().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?.as_nanos())
 }
 
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> {
-    let listed = fs::read_dir(if folder.as_os_str().is_empty() { Path::new(".") } else { folder });
-    listed.into_iter().flatten().flatten().map(move |entry| folder.join(entry.file_name()))
-}
-
 fn recordings_in(folder: &Path) -> Vec<PathBuf> {
     entries(folder).filter(|path| path.extension().is_some_and(|extension| extension == EXTENSION)).collect()
 }
@@ -83,35 +77,4 @@ fn recordings_in(folder: &Path) -> Vec<PathBuf> {
 fn in_order(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
     paths.sort_by_cached_key(|path| (path.as_os_str().len(), path.clone()));
     paths
-}
-
-fn matching(template: &[Piece]) -> Vec<PathBuf> {
-    let slash = Piece::Byte(b'/');
-    let mut paths = vec![PathBuf::from(if template.first() == Some(&slash) { "/" } else { "" })];
-    for part in template.split(|&piece| piece == slash).filter(|part| !part.is_empty()) {
-        let bytes = part.iter().map(|piece| if let Piece::Byte(byte) = piece { Some(*byte) } else { None });
-        let is_match = |path: &PathBuf| fits(part, path.file_name().unwrap_or_default().as_bytes());
-        paths = match bytes.collect::<Option<Vec<_>>>() {
-            Some(name) => paths.iter().map(|path| path.join(OsStr::from_bytes(&name))).collect(),
-            None => paths.iter().flat_map(|path| entries(path)).filter(is_match).collect(),
-        };
-    }
-    paths.retain(|path| path.is_file());
-    paths
-}
-
-fn fits(pieces: &[Piece], name: &[u8]) -> bool {
-    // Whether the pieces so far fit each start of the name.
-    let mut reached: Vec<_> = (0..=name.len()).map(|len| len == 0).collect();
-    for &piece in pieces {
-        let before = std::mem::replace(&mut reached, vec![false; name.len() + 1]);
-        for (index, &byte) in name.iter().enumerate() {
-            reached[index + 1] = match piece {
-                Piece::Byte(wanted) => before[index] && byte == wanted,
-                Piece::Host => before[index] || reached[index],
-                Piece::Rank | Piece::Pid => (before[index] || reached[index]) && byte.is_ascii_digit(),
-            };
-        }
-    }
-    reached[name.len()]
 }

@@ -1,23 +1,12 @@
 //! The names of recordings. Every rank of a parallel job gets its own, whatever it was asked for.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use profile::recording::EXTENSION;
 
-use crate::format::Format;
-
-/// A name with `%r`, `%h` and `%p` in it.
-pub struct Template(pub Vec<Piece>);
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Piece {
-    Byte(u8),
-    Rank,
-    Host,
-    Pid,
-}
+use crate::export::Format;
+use crate::paths::is_descriptor;
+use crate::template::Template;
 
 /// Who is writing.
 pub struct Author {
@@ -26,42 +15,6 @@ pub struct Author {
     pub has_peers: bool,
     host: String,
     pid: u32,
-}
-
-impl Template {
-    /// `%%` is a percent sign, and so is one before any other letter.
-    pub fn parse(path: &Path) -> Self {
-        let (mut rest, mut pieces) = (path.as_os_str().as_bytes(), Vec::new());
-        loop {
-            let (piece, after) = match rest {
-                [] => return Self(pieces),
-                [b'%', b'r', after @ ..] => (Piece::Rank, after),
-                [b'%', b'h', after @ ..] => (Piece::Host, after),
-                [b'%', b'p', after @ ..] => (Piece::Pid, after),
-                [b'%', b'%', after @ ..] => (Piece::Byte(b'%'), after),
-                [byte, after @ ..] => (Piece::Byte(*byte), after),
-            };
-            pieces.push(piece);
-            rest = after;
-        }
-    }
-
-    /// `sim.csprof` becomes `sim.rank%r.csprof`, unless the name tells ranks apart already.
-    pub fn for_ranks(path: &Path) -> Self {
-        let Self(mut pieces) = Self::parse(path);
-        let has = |piece| pieces.contains(&piece);
-        if !(has(Piece::Rank) || has(Piece::Host) && has(Piece::Pid)) {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let ending = Format::ending_of(path).map(str::to_owned).or_else(|| {
-                let (_, extension) = name.rsplit_once('.').filter(|(stem, _)| !stem.is_empty())?;
-                extension.bytes().all(|byte| byte.is_ascii_alphabetic()).then(|| format!(".{extension}"))
-            });
-            let ending_len = ending.filter(|_| name != "callgrind.out").map_or(0, |ending| ending.len());
-            let place = pieces.len().saturating_sub(ending_len);
-            pieces.splice(place..place, b".rank".map(Piece::Byte).into_iter().chain([Piece::Rank]));
-        }
-        Self(pieces)
-    }
 }
 
 impl Author {
@@ -84,16 +37,12 @@ impl Author {
     }
 
     pub fn name(&self, asked: &Path) -> PathBuf {
-        let is_descriptor = asked.starts_with("/dev/fd") || asked.parent() == Some(Path::new("/dev"));
-        let is_file = !is_descriptor && asked.metadata().map_or(true, |existing| existing.is_file());
-        let template = if self.has_peers && is_file { Template::for_ranks(asked) } else { Template::parse(asked) };
-        let bytes = template.0.into_iter().flat_map(|piece| match piece {
-            Piece::Byte(byte) => vec![byte],
-            Piece::Rank => self.rank.to_string().into_bytes(),
-            Piece::Host => self.host.clone().into_bytes(),
-            Piece::Pid => self.pid.to_string().into_bytes(),
-        });
-        OsString::from_vec(bytes.collect()).into()
+        let is_file = !is_descriptor(asked) && asked.metadata().map_or(true, |existing| existing.is_file());
+        let template = match self.has_peers && is_file {
+            true => Template::for_ranks(asked, Format::ending_of(asked)),
+            false => Template::parse(asked),
+        };
+        template.filled(self.rank, &self.host, self.pid)
     }
 }
 

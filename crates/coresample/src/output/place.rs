@@ -5,6 +5,8 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
+use crate::paths::folder_of;
+
 /// A recording holds source code.
 pub const PRIVATE: u32 = 0o600;
 const WRITABLE_BY_GROUP: u32 = 0o020;
@@ -36,8 +38,12 @@ pub fn open_files(path: &Path) -> io::Result<(File, Option<File>, bool)> {
         }
         return Ok((file, None, false));
     }
-    let stand_in = tempfile::tempfile().or_else(|_| tempfile::tempfile_in("/dev/shm"))?;
-    Ok((stand_in, Some(file), false))
+    Ok((nameless_file()?, Some(file), false))
+}
+
+/// A container with a read-only root still has `/dev/shm`.
+pub fn nameless_file() -> io::Result<File> {
+    tempfile::tempfile().or_else(|_| tempfile::tempfile_in("/dev/shm"))
 }
 
 /// Refuses what someone else may have left at a path in a shared folder.
@@ -46,7 +52,7 @@ pub fn check(path: &Path) -> io::Result<()> {
 }
 
 fn check_entry(path: &Path, entry: &Metadata) -> io::Result<()> {
-    let folder = fs::metadata(path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new(".")))?;
+    let folder = fs::metadata(folder_of(path))?;
     let is_own = fs::metadata("/proc/self").is_ok_and(|process| process.uid() == entry.uid());
     let is_link = entry.is_symlink() || (entry.is_file() && entry.nlink() > 1);
     let is_public = folder.mode() & WRITABLE_BY_ALL != 0;

@@ -10,11 +10,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use capture::{Session, Subject, agent_file, late};
+use capture::{Session, Subject, late};
 
-use crate::output::Output;
+use crate::agent;
+use crate::output::{Output, nameless_file};
 use crate::recorder::sampling::{EngineChoice, Sampling, Timing};
-use crate::recorder::{self, Pipeline, Plan, sections};
+use crate::recorder::{self, Pipeline, Plan};
 
 #[derive(clap::Args)]
 pub struct Record {
@@ -40,11 +41,10 @@ impl Record {
             "a block needs the agent; use `coresample attach` instead"
         );
         let method = self.sampling.with_agent(&Timing::default())?;
-        let agent = agent_file::install()?;
-        sections::keep_beside(&agent);
+        let agent = agent::install()?;
         let session = Session::create(method.settings.rate)?;
         let invitation = late::invite(self.pid, &session)?;
-        let file = tempfile::tempfile().or_else(|_| tempfile::tempfile_in("/dev/shm"));
+        let file = nameless_file();
         let mut file = file.context("cannot make a temporary file; set TMPDIR to a folder that can be written")?;
         let mut output = Output::open(Some(format!("/dev/fd/{}", file.as_raw_fd()).into()))?;
 

@@ -1,6 +1,6 @@
 //! Where a run's recording goes, and what is shown of it at the end.
 
-pub mod name;
+mod name;
 mod place;
 mod spool;
 
@@ -15,12 +15,11 @@ use profile::recording::Detail;
 use profile::{Clock, Profile};
 use render::terminal::Style;
 
-use crate::commands::export::export_file;
-use crate::destination::Destination;
-use crate::format::Format;
+use crate::export::{self, Destination, Format};
 use crate::input::Input;
 
 use name::Author;
+pub use place::nameless_file;
 use place::{PRIVATE, open_files};
 use spool::Spool;
 
@@ -92,7 +91,7 @@ impl Output {
         // The program may have moved or removed the file.
         let files = vec![format!("/proc/self/fd/{}", self.file.as_raw_fd()).into()];
         let input = Input { files, ..Input::default() };
-        let exported = self.export.as_ref().map(|(format, path)| export_file(&input, *format, path).map(|()| path));
+        let exported = self.export.as_ref().map(|(format, path)| export::to_file(&input, *format, path).map(|()| path));
         let Some(style) = style.filter(|_| self.author.rank == 0) else { return exported.transpose().map(drop) };
 
         let mut out = BufWriter::new(io::stderr().lock());

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use profile::recording::MAGIC;
 
+use crate::paths::{folder_of, is_descriptor};
+
 /// As many as the kernel follows.
 const MAX_LINKS: usize = 40;
 
@@ -23,10 +25,8 @@ pub enum Destination {
 
 impl Destination {
     pub fn open(path: &Path) -> io::Result<Self> {
-        // `/dev/stdout` leads to a regular file when it is redirected, but the shell holds that one open.
-        let is_descriptor = path.starts_with("/dev/fd") || path.parent() == Some(Path::new("/dev"));
         match OpenOptions::new().append(true).open(path) {
-            Ok(file) if is_descriptor || !file.metadata()?.is_file() => return Ok(Self::Stream(file)),
+            Ok(file) if is_descriptor(path) || !file.metadata()?.is_file() => return Ok(Self::Stream(file)),
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
             _ => {}
         }
@@ -60,10 +60,6 @@ impl Destination {
         successor.persist(path)?;
         Ok(())
     }
-}
-
-fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 fn is_recording(path: &Path) -> bool {
