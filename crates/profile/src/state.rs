@@ -10,6 +10,10 @@ pub const JIT_COMPILE: &str = "[jit compile]";
 pub const SPIN_WAIT: &str = "[spin wait]";
 /// Frames are missing here. The next frame is a state that says why.
 pub const UNWIND_FAILED: &str = "[unwind failed]";
+/// The reasons after [`UNWIND_FAILED`] that lie in the unwind table of the code below them, or in its lack of one.
+pub const NO_UNWIND_TABLE: &str = "[no unwind table]";
+pub const BAD_RETURN_ADDRESS: &str = "[bad return address]";
+pub const LOST_REGISTER: &str = "[register not recovered]";
 /// The middle of a very deep stack was left out here.
 pub const TRUNCATED: &str = "[truncated]";
 /// Time that was spent but not sampled.

@@ -92,14 +92,15 @@ fn lacks(profile: &Profile, frame: FrameId) -> impl Iterator<Item = Lack> {
     function.flags.contains(FunctionFlags::UNNAMED).then_some(Lack::Names).into_iter().chain(lines)
 }
 
-/// For each stack with a gap, the first code below the gap: the frame whose caller could not be found.
+/// For each stack with a gap that a better unwind table would close, the frame whose caller could not be found.
 fn stranded_frames(profile: &Profile) -> Table<StackId, Option<FrameId>> {
+    const CURABLE: [&str; 3] = [state::NO_UNWIND_TABLE, state::BAD_RETURN_ADDRESS, state::LOST_REGISTER];
     let mut states: Table<StackId, (bool, Option<FrameId>)> = Table::default();
     for &Stack { parent, frame } in profile.stacks.rows() {
         let (in_gap, stranded) = parent.map_or((false, None), |parent| states[parent]);
         let function = profile.function_of(frame);
         states.push(match function.is_state() {
-            true => (in_gap || function.name == state::UNWIND_FAILED, stranded),
+            true => (in_gap || CURABLE.contains(&function.name.as_str()), stranded),
             false => (false, if in_gap { Some(frame) } else { stranded }),
         });
     }

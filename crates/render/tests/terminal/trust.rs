@@ -44,6 +44,15 @@ fn each_lack_names_its_module_its_share_and_its_cure() {
 }
 
 #[test]
+fn only_a_gap_that_an_unwind_table_would_close_asks_for_one() {
+    let under = |reason| half_under(&["[unwind failed]", reason, "eval@/job/vm.c:4"]);
+    assert_only_note(&under("[bad return address]"), &["lacks callers", "solver.so"]);
+    for reason in ["[Python frames were changing]", "[interpreter not yet found]", "[stack not copied]"] {
+        assert_eq!(notes(&under(reason)), [""; 0], "{reason}");
+    }
+}
+
+#[test]
 fn cython_without_its_lines_asks_for_the_generated_c() {
     let mut profile = half_under(&[MAIN, "geo.distance@/job/geo.c:2000"]);
     profile.functions[FunctionId(1)].layer = Layer::Cython;
