@@ -164,6 +164,8 @@ bitflags! {
         const APPROXIMATE_LINE = 1 << 1;
         /// Python code that ran as machine code.
         const COMPILED = 1 << 2;
+        /// Not stored: a view puts it on the leaf of a stack that waited in MPI, whose call it may hide.
+        const WAITS_IN_MPI = 1 << 31;
     }
 }
 

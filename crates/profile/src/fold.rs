@@ -1,6 +1,5 @@
 //! The default view: interpreter plumbing is folded away, and the interpreter's own work at the leaf stays.
 
-use crate::restack::NewStacks;
 use crate::*;
 
 /// How the names of the modules start that only carry a call between Python and C.

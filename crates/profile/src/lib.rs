@@ -16,7 +16,7 @@ mod fold;
 mod marks;
 mod merge;
 mod model;
-pub mod mpi;
+mod mpi;
 pub mod origin;
 mod outline;
 mod ranks;

@@ -1,6 +1,6 @@
 //! Calls of MPI. The standard fixes their names, so this holds for every implementation, however it is linked.
 
-use crate::{Function, FunctionId, Layer, Profile, StackId, Table};
+use crate::{FrameFlags, Function, FunctionId, Layer, Profile, StackId, Table};
 
 /// How the calls start that cannot end before another rank has done its part, or that poll for that.
 const WAITING: [&str; 29] = [
@@ -43,7 +43,7 @@ fn operation(function: &Function) -> Option<&str> {
 }
 
 /// Libraries poll while they wait, so this includes the moving of data: a sample cannot tell the two apart.
-pub fn waits(function: &Function) -> bool {
+fn waits(function: &Function) -> bool {
     operation(function)
         .map(str::to_ascii_lowercase)
         .is_some_and(|name| WAITING.iter().any(|start| name.starts_with(start)) && !LOCAL.contains(&name.as_str()))
@@ -58,4 +58,15 @@ pub fn calls(profile: &Profile) -> Table<StackId, Option<FunctionId>> {
         calls.push(stack.parent.and_then(|parent| calls[parent]).or(is_call[function].then_some(function)));
     }
     calls
+}
+
+/// For each stack, whether it waits for another rank.
+pub fn waiting(profile: &Profile) -> Table<StackId, bool> {
+    let (calls, waits) = (calls(profile), profile.functions.map(waits));
+    let is_marked = profile.frames.map(|frame| frame.flags.contains(FrameFlags::WAITS_IN_MPI));
+    profile
+        .stacks
+        .iter()
+        .map(|(id, stack)| is_marked[stack.frame] || calls[id].is_some_and(|call| waits[call]))
+        .collect()
 }

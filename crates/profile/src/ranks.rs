@@ -89,13 +89,13 @@ impl Profile {
         if ranks.is_empty() {
             return Cow::Owned(imbalance);
         }
-        let (calls, waits) = (mpi::calls(self), self.functions.map(mpi::waits));
+        let (calls, waiting) = (mpi::calls(self), mpi::waiting(self));
         let function = |stack| calls[stack].or(Some(self.frames[self.stacks[stack].frame].function));
         let users = self.innermost(|frame| self.is_users(frame));
         for ((_, rank), samples) in ranks {
             let (mut waiting_ns, mut users_ns) = (0, BTreeMap::new());
             for sample in &samples {
-                if calls[sample.stack].is_some_and(|call| waits[call]) {
+                if waiting[sample.stack] {
                     waiting_ns += sample.weight_ns;
                 } else if let Some(frame) = users[sample.stack] {
                     *users_ns.entry(self.frames[frame].function).or_default() += sample.weight_ns;

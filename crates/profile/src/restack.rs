@@ -16,6 +16,10 @@ impl NewStacks {
         *self.ids.entry(stack).or_insert_with(|| self.stacks.push(stack))
     }
 
+    pub fn get(&self, id: StackId) -> Stack {
+        self.stacks[id]
+    }
+
     pub fn finish(self) -> Table<StackId, Stack> {
         self.stacks
     }

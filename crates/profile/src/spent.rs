@@ -68,7 +68,7 @@ impl Split {
 pub struct ThreadTime {
     pub weight: Weight,
     pub split: Split,
-    /// See [`mpi::waits`].
+    /// The part that is in calls of MPI which wait for another rank.
     pub mpi_wait_ns: u64,
 }
 
@@ -94,13 +94,13 @@ impl Profile {
         if let Some(pooled) = &self.pooled {
             return Cow::Borrowed(&pooled.threads);
         }
-        let (calls, waits) = (mpi::calls(self), self.functions.map(mpi::waits));
+        let waiting = mpi::waiting(self);
         let mut threads = self.threads.map(|_| ThreadTime::default());
         for sample in &self.samples {
             let time = &mut threads[sample.thread];
             time.weight += Weight::of(sample);
             time.split.add(self.spent(sample), sample.weight_ns);
-            if calls[sample.stack].is_some_and(|call| waits[call]) {
+            if waiting[sample.stack] {
                 time.mpi_wait_ns += sample.weight_ns;
             }
         }

@@ -5,9 +5,10 @@
 
 mod pattern;
 
+use rustc_hash::FxHashMap;
+
 pub use pattern::Pattern;
 
-use crate::restack::NewStacks;
 use crate::*;
 
 /// The time whose every frame was hidden.
@@ -100,7 +101,7 @@ fn hides_callers(function: &Function) -> bool {
 
 /// A stack that keeps no frame becomes the state `if_empty`, or else stays as it is.
 fn keep_frames(mut profile: Profile, kept: &Table<FrameId, bool>, if_empty: Option<&str>) -> Profile {
-    let running = profile.running_frames();
+    let (running, waiting) = (profile.running_frames(), mpi::waiting(&profile));
     let placeholder = if_empty.map(|name| state_frame(&mut profile, name));
     let mut stacks = NewStacks::default();
     // Each stack's new id, and whether it has a kept frame.
@@ -115,22 +116,32 @@ fn keep_frames(mut profile: Profile, kept: &Table<FrameId, bool>, if_empty: Opti
             (None, None) => (stacks.child(above.map(|(stack, _)| stack), frame), false),
         });
     }
+    let mut marked = FxHashMap::default();
     for sample in &mut profile.samples {
         let (stack, has_kept) = shortened[sample.stack];
         // An address means nothing without the frame that names its module.
         if (has_kept || placeholder.is_some()) && running[sample.stack].is_some_and(|frame| !kept[frame]) {
             sample.address = 0;
         }
-        sample.stack = stack;
+        // The call of MPI may be gone, and the figure for waiting must not go with it.
+        if waiting[sample.stack] {
+            let Stack { parent, frame } = stacks.get(stack);
+            let row = Frame { flags: profile.frames[frame].flags | FrameFlags::WAITS_IN_MPI, ..profile.frames[frame] };
+            let frame = *marked.entry(frame).or_insert_with(|| find_or_add(&mut profile.frames, row));
+            sample.stack = stacks.child(parent, frame);
+        } else {
+            sample.stack = stack;
+        }
     }
     profile.stacks = stacks.finish();
     profile
 }
 
 fn state_frame(profile: &mut Profile, name: &str) -> FrameId {
-    fn find_or_add<I: Id, T: PartialEq>(table: &mut Table<I, T>, row: T) -> I {
-        table.rows().iter().position(|known| *known == row).map_or_else(|| table.push(row), I::from_index)
-    }
     let function = find_or_add(&mut profile.functions, state::function(name));
     find_or_add(&mut profile.frames, Frame::of(function))
+}
+
+fn find_or_add<I: Id, T: PartialEq>(table: &mut Table<I, T>, row: T) -> I {
+    table.rows().iter().position(|known| *known == row).map_or_else(|| table.push(row), I::from_index)
 }

@@ -37,6 +37,21 @@ fn imbalance_counts_a_rank_that_lacks_a_function_as_zero() {
 }
 
 #[test]
+fn waiting_in_mpi_outlasts_the_frames_of_its_calls() {
+    let rank = profile_of(&[("py_a;lib_a;PMPI_Barrier;c_poll", 50), ("py_a;lib_a;PMPI_Init", 3), ("py_a", 10)]);
+    let without_calls = filter::hide(rank.clone(), &["PMPI_*".parse().unwrap()]);
+    let python = filter::python_only(rank);
+    for view in [filter::fold_libraries(python.clone()), python, without_calls] {
+        let profile = job(&[view.clone(), view], usize::MAX);
+        assert!(stacks(&profile).iter().all(|stack| !stack.contains("MPI")));
+        assert_eq!(profile.whole_time().mpi_wait_ns, 100 * MS);
+        let found = profile.imbalance();
+        assert_eq!(found.mean_ns(&found.mpi_wait), 50 * MS);
+        assert_eq!(found.users.values().map(|spread| spread.most_ns).sum::<u64>(), 13 * MS);
+    }
+}
+
+#[test]
 fn rows_stop_growing_with_the_number_of_recordings() {
     let rank = profile_of(&[("py_a;c_a", 1), ("py_a;c_b", u32::MAX / 400)]);
     let profile = job(&vec![rank; 1000], 10);
