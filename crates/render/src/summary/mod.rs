@@ -1,5 +1,6 @@
 //! The summary that follows a run: where the time went, on one screen.
 
+mod idle;
 mod lines;
 mod paths;
 
@@ -21,6 +22,8 @@ const WIDTH: usize = 120;
 
 /// `profile` should be the default view, with the interpreter's plumbing folded.
 pub fn write(profile: &Profile, style: &Style, out: &mut dyn Write) -> io::Result<()> {
+    let (active, left_out) = idle::without_helpers(profile).unzip();
+    let profile = active.as_ref().unwrap_or(profile);
     let tree = CallTree::new(profile);
     let fitted = Style { width: Some(style.width.unwrap_or(WIDTH)), ..*style };
     headline(&tree, &fitted).write(&fitted, out)?;
@@ -37,7 +40,8 @@ pub fn write(profile: &Profile, style: &Style, out: &mut dyn Write) -> io::Resul
         imbalance::write_brief(profile, &fitted, out)?;
         writeln!(out)?;
     }
-    trust::write_notes(&tree, &trust::warnings(&tree), style, out)
+    let notes: Vec<_> = left_out.into_iter().chain(trust::warnings(&tree)).collect();
+    trust::write_notes(&tree, &notes, style, out)
 }
 
 /// The `most` heaviest rows that are hot; the heaviest of all even if it is not.

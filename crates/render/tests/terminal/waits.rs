@@ -43,6 +43,44 @@ fn wall_time_is_shown_by_state_with_the_lines_that_held_the_gil() {
     }
 }
 
+/// Each thread is its samples, with their stacks.
+fn wall_time_of(threads: &[&[(u32, &[&str])]]) -> Profile {
+    let mut sketch = Sketch::new();
+    sketch.builder.profile.runs[RunId(0)].clock = Clock::Wall;
+    for (tid, stacks) in (100..).zip(threads) {
+        sketch.thread = sketch.builder.profile.threads.push(Thread { process: ProcessId(0), tid, name: String::new() });
+        for &(count, frames) in *stacks {
+            let samples = &mut sketch.add(count, frames).builder.profile.samples;
+            if frames.contains(&"[off cpu]") {
+                samples.last_mut().unwrap().activity = Activity::OffCpu;
+            }
+        }
+    }
+    reread(sketch.profile())
+}
+
+#[test]
+fn the_summary_leaves_out_idle_helpers_and_says_so() {
+    const POOL: &str = "handle@/usr/lib/python3.12/pool.py:7";
+    let helper: &[(u32, &[&str])] = &[(10, &[POOL]), (990, &[POOL, "[off cpu]", "[lock]"])];
+    let sleeper: &[(u32, &[&str])] = &[(1000, &[POOL, "fetch@/job/app.py:2", "[off cpu]", "[sleep]"])];
+    let worker: &[(u32, &[&str])] = &[(1000, &[POOL])];
+    let summary = |threads| written(|out| summary::write(&wall_time_of(threads), &plain(200), out));
+
+    let all = [helper, sleeper, helper, worker, helper];
+    let text = summary(&all);
+    let top =
+        ["python3 app.py: 2.00 s of wall time in 2.10 s, 2 threads", "Python 50.0%", "off CPU 50.0%: sleep 50.0%"];
+    assert_has_lines(&text, &top);
+    assert!(text.contains("leaves out 3.00 s in 3 threads"), "{text}");
+    let report = written(|out| report::write(&wall_time_of(&all), &Options::default(), &plain(200), out));
+    assert!(report.contains("5.00 s of wall time"), "{report}");
+
+    // In an installed program, nothing tells a helper from the rest.
+    let installed = [helper, worker];
+    assert!(summary(&installed).contains("2.00 s of wall time"));
+}
+
 #[test]
 fn views_without_states_still_know_that_time_was_off_the_cpu() {
     let text = written(|out| summary::write(&filter::python_only(server()), &plain(100), out));
