@@ -81,30 +81,40 @@ impl AddAssign<&ThreadTime> for ThreadTime {
 }
 
 impl Profile {
-    /// Where a view has taken the states out of a stack, its time is still known to be off the CPU.
-    pub fn spent(&self, sample: &Sample) -> Spent {
-        let leaf = self.function_of(self.stacks[sample.stack].frame);
-        match sample.activity {
-            Activity::OffCpu => Wait::of(leaf).map_or(Spent::In(Layer::OffCpu), Spent::Waiting),
-            _ => Spent::In(leaf.layer),
-        }
+    /// Tells what each sample was spent on, also where a view has taken the states out of its stack.
+    pub fn spent(&self) -> impl Fn(&Sample) -> Spent + use<> {
+        let kinds = self.functions.map(|function| {
+            [Spent::In(function.layer), Wait::of(function).map_or(Spent::In(Layer::OffCpu), Spent::Waiting)]
+        });
+        let kinds = self.stacks.map(|stack| kinds[self.frames[stack.frame].function]);
+        move |sample| kinds[sample.stack][usize::from(sample.activity == Activity::OffCpu)]
     }
 
     pub fn thread_times(&self) -> Cow<'_, Table<ThreadId, ThreadTime>> {
         if let Some(pooled) = &self.pooled {
             return Cow::Borrowed(&pooled.threads);
         }
-        let waiting = mpi::waiting(self);
+        let (spent, waiting) = (self.spent(), mpi::waiting(self));
         let mut threads = self.threads.map(|_| ThreadTime::default());
         for sample in &self.samples {
             let time = &mut threads[sample.thread];
             time.weight += Weight::of(sample);
-            time.split.add(self.spent(sample), sample.weight_ns);
+            time.split.add(spent(sample), sample.weight_ns);
             if waiting[sample.stack] {
                 time.mpi_wait_ns += sample.weight_ns;
             }
         }
         Cow::Owned(threads)
+    }
+
+    /// For each thread, whether it has any time.
+    pub fn sampled_threads(&self) -> Table<ThreadId, bool> {
+        if let Some(pooled) = &self.pooled {
+            return pooled.threads.map(|time| time.weight != Weight::default());
+        }
+        let mut sampled = self.threads.map(|_| false);
+        self.samples.iter().for_each(|sample| sampled[sample.thread] |= sample.weight_ns > 0 || sample.count > 0);
+        sampled
     }
 
     pub fn whole_time(&self) -> ThreadTime {

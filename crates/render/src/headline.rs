@@ -1,6 +1,6 @@
 //! The first line of every report: what was measured.
 
-use profile::{CallTree, Profile, RunId, Weight};
+use profile::{CallTree, Profile, RunId};
 use rustc_hash::FxHashSet;
 
 use crate::captions;
@@ -50,8 +50,8 @@ struct Sampled {
 }
 
 fn sampled(profile: &Profile) -> Sampled {
-    let (times, mut sampled) = (profile.thread_times(), Sampled::default());
-    for (_, thread) in profile.threads.iter().filter(|&(id, _)| times[id].weight != Weight::default()) {
+    let (has_time, mut sampled) = (profile.sampled_threads(), Sampled::default());
+    for (_, thread) in profile.threads.iter().filter(|&(id, _)| has_time[id]) {
         let process = &profile.processes[thread.process];
         sampled.threads.insert((process.run, thread.tid));
         sampled.processes.insert((process.run, process.pid));

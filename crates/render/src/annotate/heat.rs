@@ -40,8 +40,9 @@ impl Annotator<'_> {
             let (cost, innermost) = (costs[&place], innermost.get(&place).copied().unwrap_or_default());
             lines[file].entry(line).or_insert(LineHeat { cost, innermost, split: Split::default(), function });
         }
+        let spent_on = profile.spent();
         for (spent, _) in profile.whole_time().split.shares() {
-            let spent_there = CallTree::of_samples(profile, |sample| profile.spent(sample) == spent);
+            let spent_there = CallTree::of_samples(profile, |sample| spent_on(sample) == spent);
             for ((file, line), cost) in spent_there.by_frame(line_of) {
                 lines[file].entry(line).and_modify(|heat| heat.split.add(spent, cost.total.ns));
             }

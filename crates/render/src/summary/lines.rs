@@ -78,9 +78,10 @@ fn spots(tree: &CallTree) -> [FxHashMap<Place, Spot>; 2] {
             && (!frame.flags.contains(FrameFlags::INLINED) || profile.is_users(frame))
     });
     let leaf_places = profile.frames.map(|frame| leaf_place(profile, frame));
+    let spent_on = profile.spent();
     let [mut python, mut below] = [(); 2].map(|()| FxHashMap::<Place, Spot>::default());
     for sample in &profile.samples {
-        let (stack, weight, spent) = (sample.stack, Weight::of(sample), profile.spent(sample));
+        let (stack, weight, spent) = (sample.stack, Weight::of(sample), spent_on(sample));
         let caller = users_python[stack].or(any_python[stack]);
         if let Some(frame) = caller {
             python.entry(Place::of(&profile.frames[frame])).or_default().add(frame, spent, weight);

@@ -60,6 +60,8 @@ pub fn lost_time(tree: &CallTree) -> Option<String> {
 
 fn share_in_state(tree: &CallTree, name: &str) -> Option<f64> {
     let is_mark = |function: &Function| function.is_state() && function.name == name;
+    // Most profiles have no such state, and need no pass over their stacks.
+    tree.profile.functions.rows().iter().find(|function| is_mark(function))?;
     let (_, cost) = tree.by_frame(|frame| is_mark(&tree.profile.functions[frame.function]).then_some(())).pop()?;
     Some(cost.total.share_of(tree.whole))
 }

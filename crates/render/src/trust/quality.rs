@@ -1,6 +1,6 @@
 //! How much of a profile is whole, named and placed.
 
-use profile::{Activity, CallTree, FunctionFlags, Weight, state};
+use profile::{Activity, CallTree, FrameId, FunctionFlags, StackId, Table, Weight, state};
 
 use crate::figures::{count, counted, percent};
 
@@ -24,29 +24,34 @@ pub struct Quality {
 impl Quality {
     pub fn of(tree: &CallTree) -> Self {
         let profile = tree.profile;
-        let gaps = profile.innermost(|frame| state::is_gap(&profile.functions[frame.function]));
-        let code = profile.innermost_code();
-        let [mut user, mut lost, mut sampled, mut unwound, mut named, mut with_lines] = [Weight::default(); 6];
+        let (gaps, code) =
+            (profile.innermost(|frame| state::is_gap(&profile.functions[frame.function])), profile.innermost_code());
+        let is_named = profile.functions.map(|function| !function.flags.contains(FunctionFlags::UNNAMED));
+        let merits = |(stack, leaf): (_, &Option<FrameId>)| {
+            let leaf = leaf.map(|frame| &profile.frames[frame]);
+            [
+                gaps[stack].is_none(),
+                leaf.is_some_and(|leaf| is_named[leaf.function]),
+                leaf.is_some_and(|leaf| leaf.line > 0),
+            ]
+        };
+        let merits: Table<StackId, _> = code.iter().map(merits).collect();
+        let ([mut user, mut lost, mut sampled], mut with_merit) = ([Weight::default(); 3], [Weight::default(); 3]);
         for sample in &profile.samples {
             let weight = Weight::of(sample);
             if sample.activity == Activity::Lost {
                 lost += weight;
                 continue;
             }
-            let leaf = code[sample.stack];
-            let is_named = |frame| !profile.function_of(frame).flags.contains(FunctionFlags::UNNAMED);
-            for (sum, counts) in [
-                (&mut sampled, true),
-                (&mut user, sample.activity == Activity::User),
-                (&mut unwound, gaps[sample.stack].is_none()),
-                (&mut named, leaf.is_some_and(is_named)),
-                (&mut with_lines, leaf.is_some_and(|frame| profile.frames[frame].line > 0)),
-            ] {
-                if counts {
-                    *sum += weight;
-                }
+            sampled += weight;
+            if sample.activity == Activity::User {
+                user += weight;
+            }
+            for (sum, has_it) in with_merit.iter_mut().zip(merits[sample.stack]) {
+                sum.ns += weight.ns * u64::from(has_it);
             }
         }
+        let [unwound, named, with_lines] = with_merit;
         let mut engines: Vec<_> = profile.runs.rows().iter().map(|run| run.engine.name()).collect();
         engines.sort_unstable();
         engines.dedup();
