@@ -127,6 +127,7 @@ impl Filters {
             _ => recorded,
         };
         tally.recorded_ns = tally.recorded_ns.saturating_add(recorded.total_ns());
+        let recorded = profile::place_generated(recorded);
         let profile = if self.all_frames { recorded } else { profile::fold_plumbing(recorded) };
         let profile = self.choose_samples(profile, tally);
         for (index, (_, pattern)) in self.patterns().enumerate() {

@@ -99,7 +99,7 @@ impl View {
 
     fn show(&self, recorded: &mut Profile, ending: Ending, screen: Option<&Screen>) -> io::Result<()> {
         recorded.samples.retain(|sample| sample.time_ns >= self.since_ns);
-        let mut profile = profile::fold_plumbing(recorded.clone());
+        let mut profile = profile::fold_plumbing(profile::place_generated(recorded.clone()));
         profile.runs[RunId(0)].ending =
             Some(Ending { duration_ns: ending.duration_ns.saturating_sub(self.since_ns), ..ending });
         let profile = if self.python_only { profile::filter::python_only(profile) } else { profile };

@@ -79,3 +79,19 @@ proptest! {
         prop_assert_eq!(stacks(&fold_plumbing(once.clone())), stacks(&once));
     }
 }
+
+#[test]
+fn generated_code_gets_the_file_of_its_lines_only_if_they_agree() {
+    let mut builder = builder();
+    let [one, other] = ["a.py", "b.py"]
+        .map(|path| Some(builder.file(SourceFile { path: path.into(), source: Source::Bytes(Vec::new()) })));
+    for (name, layer, files) in [
+        ("step", Layer::Numba, [None, one, one]),
+        ("mixed", Layer::Numba, [one, other, one]),
+        ("in_a_library", Layer::Native, [one, one, one]),
+    ] {
+        let function = builder.function(Function::new(name, layer));
+        (1..).zip(files).for_each(|(line, file)| _ = builder.frame(Frame { file, line, ..Frame::of(function) }));
+    }
+    assert_eq!(place_generated(builder.profile).functions.map(|function| function.file).rows(), [one, None, None]);
+}
