@@ -42,18 +42,23 @@ class Agent:
 _late: Optional[Agent] = None
 
 
-def preloaded() -> Optional[Agent]:
+def _preloaded() -> Optional[Agent]:
     try:
         return Agent(None)
     except (AttributeError, ImportError):
         return None
 
 
+def recording() -> Optional[Agent]:
+    """The agent that a recorder is listening to, if any."""
+    return next((agent for agent in (active, _preloaded()) if agent and agent.recorder()), None)
+
+
 def late(path: str) -> Agent:
     """The agent that joins recordings of our own making. It is loaded once, and stays."""
     global _late
     try:
-        _late = _late or (_load_copy(path) if preloaded() else Agent(path))
+        _late = _late or (_load_copy(path) if _preloaded() else Agent(path))
     except ImportError as error:
         raise Error(f"this Python has no ctypes ({error}); use `coresample run` instead") from None
     except OSError as error:
@@ -72,4 +77,4 @@ def _load_copy(path: str) -> Agent:
 
 
 # The one that is recording, as far as is known. Regions look at nothing else.
-active: Optional[Agent] = preloaded() if os.environ.get(SESSION_VARIABLE) else None
+active: Optional[Agent] = _preloaded() if os.environ.get(SESSION_VARIABLE) else None

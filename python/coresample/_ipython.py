@@ -45,7 +45,7 @@ def load(shell: Any) -> None:
             _present(shell, profile.stop(), name, output)
 
     shell.register_magic_function(coresample, "line_cell")
-    if not any(agent and agent.recorder() for agent in [_agent.preloaded()]):
+    if not _agent.recording():
         path = os.fsdecode(_command.call("block", "agent"))
         _numba.add_lines(_agent.late(path), path)
 

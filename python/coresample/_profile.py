@@ -37,6 +37,8 @@ class Profile:
         self._recorder: Optional[Recorder] = None
         self._recording: Optional[bytes] = None
         self._name = ""
+        self._is_alone = False
+        self._children_seconds = 0.0
         # For `coresample block cut`.
         self._cut_options: List[str] = []
 

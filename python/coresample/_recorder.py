@@ -122,7 +122,7 @@ def acquire(settings: Dict[str, object]) -> Recorder:
     """The recorder for a new block. Call it with the lock held."""
     global _current
     if _current is None or _current.user_pid != os.getpid():
-        agent = next((agent for agent in (_agent.active, _agent.preloaded()) if agent and agent.recorder()), None)
+        agent = _agent.recording()
         recorder = Recorder(agent) if agent else OwnRecorder(settings)
     else:
         recorder = _current

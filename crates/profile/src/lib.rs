@@ -18,6 +18,7 @@ mod marks;
 mod merge;
 mod model;
 mod mpi;
+pub mod notes;
 pub mod origin;
 mod outline;
 mod ranks;

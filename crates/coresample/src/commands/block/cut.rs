@@ -42,7 +42,7 @@ impl Cut {
         let mut profile = self.apply(profile.map_err(|error| anyhow!("the block's recording {error}"))?)?;
         add_sources(&mut profile, &std::iter::from_fn(|| parts.next().zip(parts.next())).collect());
         self.root.iter().for_each(|path| start_stacks_at(&mut profile, path));
-        self.late_children.iter().for_each(|&children_ns| super::notes::explain_late(&mut profile, children_ns));
+        self.late_children.iter().for_each(|&children_ns| super::late::explain(&mut profile, children_ns));
         if let Some(title) = &self.title {
             let command: Vec<_> = title.split(' ').map(String::from).collect();
             profile.runs = profile.runs.map(|run| Run { command: command.clone(), ..run.clone() });

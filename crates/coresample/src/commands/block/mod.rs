@@ -1,7 +1,7 @@
 //! `coresample block`, which is hidden: the work that the Python package hands over for a profiled block of code.
 
 mod cut;
-mod notes;
+mod late;
 mod record;
 
 use std::io::{self, BufWriter, Write};

@@ -1,16 +1,16 @@
 //! What a block's recording lacks because its agent was loaded late.
 
-use profile::{Activity, Profile, Run};
+use profile::{Activity, Profile, Run, notes};
 
-/// The start of a note that would give the wrong reason, and what to say in its place.
+/// A note that would give the wrong reason, and what to say in its place.
 const REASONS: [(&str, &str); 2] = [
     (
-        "PyPy's compiled code has no lines",
+        notes::PYPY_WITHOUT_LOG,
         "PyPy's compiled code has no lines, since its JIT log can only be asked for at the start. \
          Run the program under `coresample run --paused` to get them.",
     ),
     (
-        "Some Numba functions have names but no lines",
+        notes::NUMBA_WITHOUT_LINES,
         "Some Numba functions have names but no lines. Those that are compiled after `%load_ext coresample`, \
          or after the first block has begun, have both.",
     ),
@@ -19,7 +19,7 @@ const REASONS: [(&str, &str); 2] = [
 const NEGLIGIBLE_NS: u64 = 50_000_000;
 
 /// `children_ns` is the kernel's count for the children that ended within the block.
-pub fn explain_late(profile: &mut Profile, children_ns: u64) {
+pub fn explain(profile: &mut Profile, children_ns: u64) {
     let on_cpu = profile.samples.iter().filter(|sample| sample.activity != Activity::OffCpu);
     let of_children =
         on_cpu.filter(|sample| profile.processes[profile.threads[sample.thread].process].parent.is_some());
@@ -32,7 +32,7 @@ pub fn explain_late(profile: &mut Profile, children_ns: u64) {
         )
     });
     let reworded = |note: &String| {
-        let known = REASONS.iter().find(|(start, _)| note.starts_with(start));
+        let known = REASONS.iter().find(|(wrong, _)| note == wrong);
         known.map_or_else(|| note.clone(), |(_, text)| text.to_string())
     };
     profile.runs = profile
