@@ -162,12 +162,16 @@ impl Reader {
                 }
             }
             Kind::Samples => {
-                let translate = |row: Sample| {
-                    Some(Sample { thread: *ids.threads.get(row.thread)?, stack: *ids.stacks.get(row.stack)?, ..row })
-                };
-                self.samples(
-                    decode::<SampleColumns>(value)?.samples().map(|row| translate(row?)).collect::<Option<_>>()?,
-                )?;
+                let columns: SampleColumns = decode(value)?;
+                let mut batch = Vec::with_capacity(columns.samples().size_hint().0);
+                for row in columns.samples() {
+                    batch.push(row?);
+                }
+                // Translating a stack misses the cache. In a short loop of their own, the misses overlap.
+                for row in &mut batch {
+                    (row.thread, row.stack) = (*ids.threads.get(row.thread)?, *ids.stacks.get(row.stack)?);
+                }
+                self.samples(batch)?;
             }
             Kind::Mark => {
                 let row: Mark = decode(value)?;
