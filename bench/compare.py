@@ -39,8 +39,9 @@ def conditions(bench: Bench) -> str:
     if bench.with_peers:
         scalene = "import importlib.metadata as m; print('Scalene', m.version('scalene'))"
         found += [version("py-spy", "--version"), version("perf", "--version"), version(bench.python, "-c", scalene)]
+    options = " --quick" * bench.is_quick + (f" --rounds {bench.rounds}" if bench.rounds else "")
     return (
-        f"From `bench/compare.py{' --quick' * bench.is_quick}` on {len(os.sched_getaffinity(0))} cores of "
+        f"From `bench/compare.py{options}` on {len(os.sched_getaffinity(0))} cores of "
         f"{model[1] if model else platform.machine()} with Linux {linux},\n"
         f"at a load of {os.getloadavg()[0]:.1f} before it: {', '.join(filter(None, found))}."
     )
@@ -50,6 +51,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)} (default: all)")
     parser.add_argument("--quick", action="store_true", help="fewer rounds and shorter runs: about ten minutes")
+    parser.add_argument("--rounds", type=int, help="of `slowdown`, whose figures need the most")
     parser.add_argument("--no-peers", action="store_true", help="leave the other profilers out")
     parser.add_argument("--python315", default="python3.15", help="for its own sampler; with NumPy, SciPy and Numba")
     parser.add_argument("--pypy", default="pypy3")
@@ -64,7 +66,7 @@ def main() -> int:
     status = 0
     with tempfile.TemporaryDirectory() as folder:
         python315, pypy = (found and os.path.abspath(found) for found in map(shutil.which, (args.python315, args.pypy)))
-        bench = Bench(Path(folder), sys.executable, python315, pypy, args.quick, not args.no_peers)
+        bench = Bench(Path(folder), sys.executable, python315, pypy, args.quick, not args.no_peers, args.rounds)
         bench.prepare()
         print(conditions(bench), flush=True)
         for name in args.rows or ROWS:

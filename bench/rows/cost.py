@@ -121,7 +121,8 @@ def slowdown(bench: Bench) -> Iterator[str]:
     tools, results = [EMPTY_HANDLER, *OURS], {}
     for workload, title in WORKLOADS.items():
         if python := bench.pypy if workload == "library" else bench.python:
-            results[title] = interleave(bench, workload, python, tools, bench.size(5, 31), bench.size(1, 5))
+            rounds = bench.rounds or bench.size(5, 31)
+            results[title] = interleave(bench, workload, python, tools, rounds, bench.size(1, 5))
 
     def grid(columns: list[Tool], cell: Callable[[Pairs], str]) -> str:
         rows = ([title, *(cell(pairs[tool]) for tool in columns)] for title, pairs in results.items())

@@ -51,6 +51,7 @@ class Bench:
     pypy: str | None
     is_quick: bool
     with_peers: bool
+    rounds: int | None
 
     @property
     def out(self) -> Path:
