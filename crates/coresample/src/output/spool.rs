@@ -1,9 +1,8 @@
 //! Riding out a full disk. What cannot be written waits in memory until there is room again. If there never is, the
 //! file gets a proper end, with the time that did not fit as `[lost]`.
 
-use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, Write};
+use std::io::{self, BufReader, Read, Seek};
 use std::os::unix::fs::FileExt;
 
 use profile::recording::{self, Detail, Writer};
@@ -61,28 +60,25 @@ impl Spool {
 
     /// Overwrites the last chunks, since their space is all that there is.
     fn write_ending(&self, file: &File) -> Option<()> {
-        let whole = read(file, self.written, &self.waiting)?;
+        let whole = recording::read(start_of(file, self.written)?.chain(&self.waiting[..]), Detail::Stacks).ok()?;
         self.cuts.iter().rev().find_map(|&cut| {
-            let ending = ending(read(file, cut, &[])?, &whole)?;
+            let ending = ending(file, cut, &whole)?;
             let end = Some(cut + ending.len() as u64).filter(|&end| end <= self.written)?;
             file.write_all_at(&ending, cut).and_then(|()| file.set_len(end)).ok()
         })
     }
 }
 
-fn read(mut file: &File, len: u64, rest: &[u8]) -> Option<Profile> {
+fn start_of(mut file: &File, len: u64) -> Option<impl Read> {
     file.rewind().ok()?;
-    recording::read(BufReader::new(file.take(len)).chain(rest), Detail::Totals).ok()
+    Some(BufReader::new(file.take(len)))
 }
 
-/// The chunk that closes a recording of which only `kept` is in the file.
-fn ending(mut kept: Profile, whole: &Profile) -> Option<Vec<u8>> {
-    let weight_ns = whole.total_ns().checked_sub(kept.total_ns())?;
-    // The writer appends only what it has not seen, so it is first shown what the file has.
-    let seen = Cell::new(0);
-    let mut writer = Writer::new(Measured { bytes: Vec::new(), len: &seen }).ok()?;
-    writer.append(&mut kept).ok()?;
-    let seen = seen.get();
+/// The chunk that closes a recording of which only `len` bytes are in the file.
+fn ending(file: &File, len: u64, whole: &Profile) -> Option<Vec<u8>> {
+    let kept_ns = recording::read(start_of(file, len)?, Detail::Stacks).ok()?.total_ns();
+    let weight_ns = whole.total_ns().checked_sub(kept_ns)?;
+    let (mut writer, mut kept) = Writer::resume(start_of(file, len)?, Vec::new()).ok()?;
 
     let mut run = whole.runs.get(RunId(0))?.clone();
     run.notes.push("The disk had no room for the end of the recording, whose time shows as [lost].".into());
@@ -98,22 +94,5 @@ fn ending(mut kept: Profile, whole: &Profile) -> Option<Vec<u8>> {
     let stack = kept.stacks.push(Stack { parent: None, frame });
     kept.samples.push(Sample { time_ns, weight_ns, address: 0, thread, stack, count: 0, activity: Activity::Lost });
     writer.append(&mut kept).ok()?;
-    Some(writer.into_inner().bytes.split_off(seen))
-}
-
-struct Measured<'a> {
-    bytes: Vec<u8>,
-    len: &'a Cell<usize>,
-}
-
-impl Write for Measured<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.bytes.extend(bytes);
-        self.len.set(self.bytes.len());
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+    Some(writer.into_inner())
 }
