@@ -19,6 +19,8 @@ pub struct Modules {
     mappings: Mappings,
     /// The inode of each module, by its start.
     inodes: FxHashMap<u64, u64>,
+    /// When each piece of a file's code that belongs to no module was first seen, by its start.
+    strays: FxHashMap<u64, u64>,
     code_size: [u32; 2],
     due_ns: u64,
 }
@@ -34,8 +36,6 @@ impl Modules {
         let code_size = ["VmExe", "VmLib"].map(|name| status.number(name));
         let has_changed = std::mem::replace(&mut self.code_size, code_size) != code_size;
         (has_changed || now_ns >= self.due_ns).then_some(())?;
-        // A library may be half mapped right now, so a change is followed by a second look.
-        self.due_ns = if has_changed { 0 } else { now_ns + READ_EVERY_NS };
 
         self.mappings = Mappings::of(memory.pid);
         let (memory, before) = (memory.snapshot(), std::mem::take(&mut self.inodes));
@@ -51,8 +51,21 @@ impl Modules {
             self.inodes.insert(start, first.inode);
             Some((header, first.path.clone()))
         });
+        let found: Vec<_> = found.collect();
+        self.due_ns = if self.is_loading(&found, now_ns) { 0 } else { now_ns + READ_EVERY_NS };
         // A process that has ended has none.
-        Some(found.collect()).filter(|found: &Vec<_>| !found.is_empty())
+        Some(found).filter(|found| !found.is_empty())
+    }
+
+    /// Whether a library seems half mapped. Its last segments will not change the size of the code.
+    fn is_loading(&mut self, found: &[(LoadHeader, PathBuf)], now_ns: u64) -> bool {
+        let before = std::mem::take(&mut self.strays);
+        let code = self.mappings.0.iter().filter(|mapping| mapping.is_code && mapping.inode != 0);
+        let is_stray =
+            |start: &u64| found.iter().all(|(header, _)| !(header.start & !(PAGE - 1)..header.end).contains(start));
+        let strays = code.map(|mapping| mapping.addresses.start).filter(is_stray);
+        self.strays.extend(strays.map(|start| (start, before.get(&start).copied().unwrap_or(now_ns))));
+        self.strays.values().any(|&seen_ns| now_ns - seen_ns < READ_EVERY_NS)
     }
 
     pub fn end_of_mapping(&mut self, memory: ProcessMemory, address: u64) -> Option<u64> {
@@ -85,4 +98,44 @@ fn survey(memory: &impl Memory, mappings: &Mappings, first: &Mapping) -> Option<
         identity: segments.identity(memory, |segment| segment.address.wrapping_add(bias))?,
         keepsake: Span::default(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsRawFd;
+
+    use super::*;
+
+    #[test]
+    fn a_library_is_found_however_often_it_was_seen_half_mapped() {
+        let (bytes, file) = (std::fs::read("/proc/self/exe").unwrap(), std::fs::File::open("/proc/self/exe").unwrap());
+        let (bytes, memory) = (bytes.as_slice(), ProcessMemory { pid: std::process::id() });
+        let segments = elf::Segments::of_file(&bytes).unwrap();
+        let map = |address: u64, len: u64, rights, flags, offset: u64| {
+            let (flags, file) = (libc::MAP_PRIVATE | flags, file.as_raw_fd());
+            // SAFETY: a fixed address lies within the first mapping, which nothing else uses.
+            unsafe { libc::mmap(address as _, len as usize, rights, flags, file, offset as i64) as u64 }
+        };
+        let start = map(0, segments.extent(&bytes).unwrap().end, libc::PROT_READ, 0, 0);
+        let mut modules = Modules::default();
+        let mut is_found = || {
+            let found = modules.changed(memory, &FxHashMap::default()).unwrap_or_default();
+            found.iter().any(|(header, _)| header.start == start)
+        };
+        let mut was_found = false;
+        for segment in segments.iter(&bytes).filter(|segment| segment.kind == elf::LOAD) {
+            assert!(!was_found && !is_found() && !is_found());
+            let rights = libc::PROT_READ | if segment.flags & elf::EXECUTABLE != 0 { libc::PROT_EXEC } else { 0 };
+            let skew = segment.address % PAGE;
+            map(
+                start + segment.address - skew,
+                segment.file_size + skew,
+                rights,
+                libc::MAP_FIXED,
+                segment.offset - skew,
+            );
+            was_found = is_found();
+        }
+        assert!(was_found);
+    }
 }

@@ -76,6 +76,7 @@ impl Stat {
 
 pub struct Mapping {
     pub addresses: Range<u64>,
+    pub is_code: bool,
     pub offset: u64,
     pub inode: u64,
     /// A file, a name in brackets, or empty.
@@ -88,9 +89,10 @@ impl Mapping {
         let mut text = |skipped| str::from_utf8(fields.nth(skipped)?).ok();
         let hexadecimal = |text| u64::from_str_radix(text, 16).ok();
         let (start, end) = text(0)?.split_once('-')?;
-        let (offset, inode) = (hexadecimal(text(1)?)?, text(1)?.parse().ok()?);
+        let is_code = text(0)?.contains('x');
+        let (offset, inode) = (hexadecimal(text(0)?)?, text(1)?.parse().ok()?);
         let path = without_deleted(fields.next().unwrap_or_default().trim_ascii_start());
-        Some(Self { addresses: hexadecimal(start)?..hexadecimal(end)?, offset, inode, path })
+        Some(Self { addresses: hexadecimal(start)?..hexadecimal(end)?, is_code, offset, inode, path })
     }
 }
 
@@ -158,6 +160,7 @@ mod tests {
     #[test]
     fn a_mapped_path_keeps_its_spaces() {
         let mapping = Mapping::parse(b"1000-3000 r-xp 00002000 fe:01 42        /my libs/a.so (deleted)").unwrap();
+        assert!(mapping.is_code);
         assert_eq!((mapping.addresses, mapping.offset, mapping.inode), (0x1000..0x3000, 0x2000, 42));
         assert_eq!(mapping.path, PathBuf::from("/my libs/a.so"));
         assert_eq!(Mapping::parse(b"1000-3000 rw-p 00000000 00:00 0").unwrap().path, PathBuf::new());
