@@ -55,4 +55,8 @@ fn compressed_symbols_in_the_file_itself_are_read() {
     ));
     assert!(!workshop.open("k.so").has_symbol_table());
     assert_has_names(&workshop.open("mini.so"), &["relax", "scaled"]);
+
+    workshop.run("unxz k.dbg.xz; truncate -s 129M k.dbg; xz -0 k.dbg");
+    workshop.run("objcopy --add-section .gnu_debugdata=k.dbg.xz k.so absurd.so");
+    assert!(workshop.open("mini.so").has_symbol_table() && !workshop.open("absurd.so").has_symbol_table());
 }

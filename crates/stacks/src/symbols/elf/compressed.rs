@@ -1,11 +1,17 @@
 //! Sections that are stored compressed.
 
+use std::io::Read;
+
+use lzma_rust2::XzReader;
 use object::LittleEndian as LE;
 use object::elf;
 use object::read::elf::{CompressionHeader, SectionHeader};
 
 use super::Elf;
 use super::unpacked::{Owner, unpack};
+
+/// The stream does not state its size, and can hold thousands of times its own.
+const MAX_MINI_DEBUG_KIB: u32 = 128 << 10;
 
 impl Elf {
     /// The contents of a `.debug_*` section. Each call decompresses it again, and keeps the result for good.
@@ -27,9 +33,10 @@ impl Elf {
 
     /// The small ELF file of symbols that Fedora and its kin leave in stripped files.
     pub fn mini_debug_info(&self) -> Option<Elf> {
-        let mut bytes = Vec::new();
-        lzma_rs::xz_decompress(&mut self.section_bytes(".gnu_debugdata")?, &mut bytes).ok()?;
-        Some(Elf::parse(bytes.leak()))
+        let (mut bytes, limit) = (Vec::new(), u64::from(MAX_MINI_DEBUG_KIB) << 10);
+        let stream = XzReader::new_mem_limit(self.section_bytes(".gnu_debugdata")?, false, MAX_MINI_DEBUG_KIB);
+        let len = stream.take(limit + 1).read_to_end(&mut bytes).ok()?;
+        (len as u64 <= limit).then(|| Elf::parse(bytes.leak()))
     }
 }
 
