@@ -135,6 +135,11 @@ impl Span {
     }
 }
 
+impl CodeHeader {
+    /// An agent remembers the last key that it described for each remainder of this, and no others.
+    pub const SLOTS: usize = 1 << 14;
+}
+
 impl PythonEntry {
     pub const FRAME: u32 = 0;
     /// An address in the native frame that runs the frames after it, up to the next anchor. On 3.10 the anchors come

@@ -4,7 +4,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use walk::cpython::{self, CodeObject, Layout, Step, ThreadStates};
-use walk::record::{PythonEntry, SampleHeader, kind};
+use walk::record::{CodeHeader, PythonEntry, SampleHeader, kind};
 use zerocopy::IntoBytes;
 
 use super::Miss;
@@ -14,7 +14,7 @@ use crate::sys;
 
 const HALF: usize = PythonEntry::PER_END;
 const MAX_ENTRIES: usize = 2 * HALF + 1;
-const SENT_SLOTS: usize = 1 << 14;
+const SENT_SLOTS: usize = CodeHeader::SLOTS;
 const RECENT_SLOTS: usize = 16;
 
 /// The keys of code objects that the recorder has. One that is pushed out is merely sent again.

@@ -7,9 +7,9 @@
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
+use walk::record::CodeHeader;
 
-/// The agent's number of slots, or a multiple of it.
-const SLOTS: usize = 1 << 14;
+const SLOTS: usize = CodeHeader::SLOTS;
 /// Two threads may fill a slot in another order than their records have.
 const KEPT_PER_SLOT: u8 = 2;
 /// The samples that use these may still be on their way.

@@ -13,6 +13,7 @@ mod trail;
 
 use std::cell::Cell;
 
+use profile::state;
 use walk::Memory;
 use walk::arch::{FRAME_POINTER, Registers};
 
@@ -75,9 +76,9 @@ impl Gap {
     pub fn reason(self) -> &'static str {
         match self {
             Self::UnknownCode => "[code outside any known module]",
-            Self::NoTable => "[no unwind table]",
-            Self::BadReturnAddress => "[bad return address]",
-            Self::LostRegister => "[register not recovered]",
+            Self::NoTable => state::NO_UNWIND_TABLE,
+            Self::BadReturnAddress => state::BAD_RETURN_ADDRESS,
+            Self::LostRegister => state::LOST_REGISTER,
             Self::StackNotCopied => "[stack not copied]",
             Self::PythonUnreadable => "[Python frames were changing]",
             Self::PythonUnknown => "[interpreter not yet found]",
