@@ -108,6 +108,32 @@ def test_musl_is_unwound_without_tables(work):
     assert stacks.share("main", "shuffle_and_sort@sort") > 0.8, stacks
 
 
+def test_a_wait_in_musl_has_its_caller(work):
+    source = work.write(
+        "contend.c",
+        """
+        #include <pthread.h>
+        #include <unistd.h>
+        static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+        static void *contend(void *nothing) {
+            pthread_mutex_lock(&mutex);  // @lock
+            return nothing;
+        }
+        int main(void) {
+            pthread_t thread;
+            pthread_mutex_lock(&mutex);
+            pthread_create(&thread, 0, contend, 0);
+            usleep(600000);
+            pthread_mutex_unlock(&mutex);
+            return pthread_join(thread, 0);
+        }
+        """,
+    )
+    work.run(require("musl-gcc"), "-O2", "-g", source, "-o", "contend")
+    stacks = work.record("./contend", options=["--clock", "wall"]).stacks()
+    assert stacks.under("contend@lock").with_state("[lock]").seconds > 0.2, stacks
+
+
 if EVERYTHING:  # Freezing is slow.
 
     def test_a_frozen_application(work):
