@@ -241,6 +241,22 @@ def test_the_wall_clock_sees_waits_that_began_before_the_block(work, python):
     assert stacks.under("idle@idle").seconds == about(seconds), stacks
 
 
+def test_a_thread_that_wakes_within_a_block_stays_one_thread(work, python):
+    program = """
+        def late():
+            go.wait()
+            burn(0.1)
+        go, thread = threading.Event(), threading.Thread(target=late, daemon=True)
+        thread.start()
+        with coresample.profile(clock="wall") as p:
+            time.sleep(0.4)
+            go.set(), thread.join()
+        print(thread.native_id, p.report("--json", "--by", "thread"))
+    """
+    tid, report = run(work, python, program).stdout.split(" ", 1)
+    assert [row["tid"] for row in json.loads(report)["rows"]].count(int(tid)) == 1
+
+
 def test_a_profile_reports_and_exports_also_after_an_exception(work, python):
     program = """
         try:

@@ -143,6 +143,10 @@ impl Target {
             Some(Record::ThreadStart { tid }) => {
                 self.clocks.insert(tid, None);
                 round.new_threads.push(tid);
+                // A look from outside can overtake this record, which would then wipe the stack of a whole wait.
+                if self.watch.has_described(tid) {
+                    return;
+                }
             }
             Some(Record::ThreadPlace(place)) => {
                 if let Some(reader) = self.watch.add(self.image.pid(), place.tid as u32) {

@@ -64,6 +64,10 @@ impl Watched {
         self.still_looks < FRESH_LOOKS
     }
 
+    pub fn was_read(&self) -> bool {
+        self.last_read != 0
+    }
+
     /// The next look starts the count anew.
     pub fn forget(&mut self) {
         (self.looked_ns, self.still_looks, self.wait) = (0, 0, None);

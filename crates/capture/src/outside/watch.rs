@@ -73,6 +73,10 @@ impl Watch {
         self.threads.remove(&label).iter_mut().for_each(|thread| thread.flush(context, image));
     }
 
+    pub fn has_described(&self, label: u32) -> bool {
+        self.threads.get(&label).is_some_and(Watched::was_read)
+    }
+
     /// Leaves out the agent's own thread.
     pub fn ignore(&mut self, label: u32) {
         self.ignored = label;
