@@ -1,7 +1,7 @@
 """Runs CPython's or NumPy's own tests with and without coresample, and lists each test whose result differs.
 
     PYTHON scripts/foreign_suites.py cpython [TEST...]      PYTHON needs its `test` package
-    PYTHON scripts/foreign_suites.py numpy [MODULE...]      PYTHON needs numpy, pytest, hypothesis, meson and ninja
+    PYTHON scripts/foreign_suites.py numpy [numpy/PATH...]  PYTHON needs numpy, pytest, hypothesis, meson and ninja
 
 Without names, the whole suite runs. A test that differs is run once more both ways, since some are flaky by themselves.
 """
@@ -35,7 +35,7 @@ def results(suite: str, name: str, prefix: list[str], options: list[str]) -> dic
             command = ["test", "--timeout", "1200", "--junit-xml", str(report), *options, name]
         else:
             command = ["pytest", "-m", "not slow", "-p", "no:cacheprovider", f"--junit-xml={report}", *options]
-            command += ["--pyargs", name]
+            command += [str(numpy_folder().parent / name)]
         done = subprocess.run(
             [*prefix, sys.executable, "-m", *command], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True
         )
@@ -46,13 +46,17 @@ def results(suite: str, name: str, prefix: list[str], options: list[str]) -> dic
         return found
 
 
+def numpy_folder() -> Path:
+    spec = importlib.util.find_spec("numpy")
+    assert spec and spec.origin, "this Python has no NumPy"
+    return Path(spec.origin).parent
+
+
 def whole(suite: str) -> list[str]:
     if suite == "numpy":
-        spec = importlib.util.find_spec("numpy")
-        assert spec and spec.origin, "this Python has no NumPy"
-        package = Path(spec.origin).parent
+        package = numpy_folder()
         folders = sorted(folder for folder in package.rglob("tests") if any(folder.glob("test_*.py")))
-        return [".".join(folder.relative_to(package.parent).parts) for folder in folders]
+        return [str(folder.relative_to(package.parent)) for folder in folders]
     return subprocess.check_output([sys.executable, "-m", "test", "--list-tests"], text=True).split()
 
 
@@ -67,7 +71,7 @@ def compare(suite: str, name: str, profiler: list[str], options: list[str]) -> C
         bare, profiled, second = attempt()
     lines = [f"  {test}: differed in one run of two" for test in sorted(first ^ second)]
     lines += [f"  {test}: {bare.get(test)} bare, {profiled.get(test)} profiled" for test in sorted(first & second)]
-    lines += [f"{name}: {len(bare) - 1} tests, {len(first & second)} differ"]
+    lines += [f"{name}: {len(bare) - 1} tests, {len(first & second)} differ, {bare[f'{name} as a whole']} bare"]
     return Comparison(list(profiled.values()).count("passed"), len(first & second), lines)
 
 
