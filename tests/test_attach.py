@@ -1,5 +1,6 @@
 """`attach`, `stacks`, `top` and `--engine ptrace`: processes without an agent."""
 
+import json
 import os
 import pty
 import re
@@ -88,9 +89,10 @@ def test_a_static_interpreter_is_run_under_ptrace(work):
     source = "int Py_BytesMain(int, char **);\nint main(int count, char **words) { return Py_BytesMain(count, words); }"
     libraries = [f"{library}/libpython{python.label}.a", "-lm", "-lexpat", "-lz"]
     static = work.compile("static.c", source, "-static", "-no-pie", *libraries, output="static-python")
-    work.write("main.py", "def hot():\n    for n in range(20_000_000): n * n  # @hot\nhot()\nraise SystemExit(3)")
+    work.write("main.py", "def hot():\n    for n in range(40_000_000): n * n  # @hot\nhot()\nraise SystemExit(3)")
     recording = work.record(static, "main.py", prefix=work.confined(), status=3)
     assert "ptrace engine" in recording.stderr and recording.stacks().share("<module>", "hot@hot") > 0.7
+    assert json.loads(recording.report("--json"))["runs"][0]["rate"] == 50
     assert "use --engine ptrace" in work.coresample("run", "--engine", "timer", static, status=2).stderr
 
 
@@ -150,7 +152,7 @@ def test_all_python_processes_as_they_come_and_go(running):
         "    process.communicate(code)\n"
         "def scene(tool):\n"
         "    early, shell = python(), start('sh', '-c', 'while :; do :; done')\n"
-        "    recorder = start(tool, 'attach', '--all', '-o', 'all.csprof')\n"
+        "    recorder = start(tool, 'attach', '--all', '--rate', '100', '-o', 'all.csprof')\n"
         "    work(early, 'first()'), work(python(), 'second()')\n"
         "    shell_is_traced = is_traced(shell.pid)\n"
         "    recorder.terminate()\n"

@@ -51,7 +51,8 @@ def test_waits_have_their_stack_and_their_cause(work, version, engine):
     work.compile("nap.c", NAP, "-fno-omit-frame-pointer")
     python = interpreter(version)
     prefix = work.confined(python.prefix, seccomp=engine == "auto")
-    stacks = work.record(python, work.write("main.py", WAITS), engine=engine, options=WALL, prefix=prefix).stacks()
+    options = [*WALL, "--rate", "100"] if engine == "ptrace" else WALL
+    stacks = work.record(python, work.write("main.py", WAITS), engine=engine, options=options, prefix=prefix).stacks()
     for *steps, cause in [
         ("<module>@top", "sleeper@sleep", "[sleep]"),
         ("reader@read", "[i/o]"),

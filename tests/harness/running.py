@@ -50,9 +50,10 @@ class Running:
         return Obedient(self.start(*prefix, python, script))
 
     def attach(self, *arguments, prefix=()):
-        """Returns once the recorder has attached."""
+        """Returns once the recorder has attached. The default rate is too low for work that lasts under a second."""
+        rate = [] if "--rate" in arguments else ["--rate", "100"]
         path = self.work.folder / f"attached-{next(self.work.numbers)}.csprof"
-        recorder = self.start(*prefix, self.work.tool, "attach", "-o", path, *arguments)
+        recorder = self.start(*prefix, self.work.tool, "attach", "-o", path, *rate, *arguments)
         said = [recorder.stderr.readline()]
         while "warning" in said[-1]:
             said.append(recorder.stderr.readline())

@@ -11,13 +11,13 @@ use crate::values::{named, nanoseconds};
 
 const MAX_RATE: u32 = 20_000;
 const AGENT_RATE: u32 = 1000;
-/// A stop costs the program several times what the agent's handler does.
-const PTRACE_RATE: u32 = 100;
+/// A stop costs the program about ten times what the agent's handler does.
+const PTRACE_RATE: u32 = 50;
 const CLOCKS: &[(&str, Clock)] = &[("cpu", Clock::Cpu), ("wall", Clock::Wall)];
 
 #[derive(clap::Args, Default)]
 pub struct Sampling {
-    /// Samples a second, for each thread [default: 1000, or 100 with ptrace]
+    /// Samples a second, for each thread [default: 1000, or 50 with ptrace]
     #[arg(long, value_name = "HZ", allow_hyphen_values = true)]
     pub rate: Option<String>,
 
