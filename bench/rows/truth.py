@@ -37,10 +37,10 @@ def accuracy(bench: Bench) -> Iterator[str]:
     for case in sorted(folder.name for folder in (SUITE / "cases").iterdir()):
         if python := pythons.get(case, bench.python):
             placed, _, counted = score(case, python, ["--engine", "perf", *scale])
-            timer = ABSENT if bench.is_quick else score(case, python, ["--engine", "timer", *scale])[0]
+            timer = [] if bench.is_quick else [score(case, python, ["--engine", "timer", *scale])[0]]
             has_peer = PY_SPY in bench.peers(python)
             peer = score(case, python, PY_SPY_OPTIONS + scale) if has_peer else [ABSENT] * 3
-            rows.append([f"`{case}`", placed, counted, timer, *peer])
+            rows.append([f"`{case}`", placed, counted, *timer, *peer])
     yield "### Accuracy"
-    head = ["case", "coresample: placed", "counted", "timer engine: placed", "py-spy: placed", "hot line", "counted"]
-    yield table(head, rows)
+    timer = [] if bench.is_quick else ["timer engine: placed"]
+    yield table(["case", "coresample: placed", "counted", *timer, "py-spy: placed", "hot line", "counted"], rows)
