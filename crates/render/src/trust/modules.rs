@@ -114,7 +114,8 @@ fn sentence(profile: &Profile, id: ModuleId, lack: Lack, share: f64) -> String {
         Provider::Distribution => "install its -dbgsym or -debuginfo package".into(),
         Provider::Interpreter => "use a Python that is not stripped".into(),
         Provider::Bundle => "use a build of that library with -g".into(),
-        Provider::Package(package) => format!("build {package} from source with -g"),
+        // A path tells only the name to import, and `sklearn` is not what one installs.
+        Provider::Package(package) => format!("rebuild the package that has {package} with -g"),
         Provider::User => "build it with -g, and do not strip it".into(),
     };
     match lack {

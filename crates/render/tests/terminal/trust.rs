@@ -33,7 +33,7 @@ fn each_lack_names_its_module_its_share_and_its_cure() {
     for (frames, parts) in [
         (&[MAIN, "mine.so+0x10@/job/mine.so"][..], ["mine.so", "no symbols", "do not strip"]),
         (&[MAIN, "libz.so+0x10@/usr/lib/libz.so"], ["libz.so", "no symbols", "-dbgsym"]),
-        (&[MAIN, &wheel, "[kernel]"], ["_multiarray.so", "no line numbers", "build numpy from source with -g"]),
+        (&[MAIN, &wheel, "[kernel]"], ["_multiarray.so", "no line numbers", "the package that has numpy with -g"]),
         (
             &["[unwind failed]", "[no unwind table]", "kernel@/job/asm.s:4", "helper@/job/app.py:2"],
             ["solver.so", "no unwind tables", "-fasynchronous-unwind-tables"],
