@@ -11,7 +11,7 @@ use crate::values::{named, nanoseconds};
 
 const MAX_RATE: u32 = 20_000;
 const AGENT_RATE: u32 = 1000;
-/// A stop costs the program about ten times what the agent's handler does.
+/// A stop costs the program about ten times what a sample by the agent does.
 const PTRACE_RATE: u32 = 50;
 const CLOCKS: &[(&str, Clock)] = &[("cpu", Clock::Cpu), ("wall", Clock::Wall)];
 
