@@ -18,11 +18,11 @@ WAITS = """
     def parent(): subprocess.call(["sleep", "0.4"])  # @child
     def native(): ctypes.CDLL("./nap.so").nap()  # @native
 
-    def hog(seconds):
-        end = time.time() + seconds
+    def hog(own, other):
+        # They meet first, or an unfair GIL could let one finish before the other has begun.
+        own.set(), other.wait()
+        end = time.time() + 0.4
         while time.time() < end: sum(range(1000))  # @hog
-
-    def starved(): hog(0.4)  # @starved
 
     (pipe, other_end), lock = os.pipe(), threading.Lock()
     lock.acquire()
@@ -31,8 +31,9 @@ WAITS = """
     sleeper()  # @top
     os.write(other_end, b"."), lock.release()
     for thread in threads: thread.join()
-    thread = threading.Thread(target=starved)
-    thread.start(), hog(0.4), thread.join()
+    first, second = threading.Event(), threading.Event()
+    thread = threading.Thread(target=hog, args=(first, second))
+    thread.start(), hog(second, first), thread.join()
 """
 # Nothing below it saves the frame pointer, which its unwind table needs.
 NAP = """
