@@ -36,6 +36,7 @@ PROGRAM = """
     import ctypes, sys, threading, time, zlib
 
     kernel = ctypes.CDLL("./kernel.so")
+    kernel.relax  # The first lookup runs Python code, and `simulate` must call none.
 
     def repeat(seconds, work):
         end = time.thread_time() + seconds
@@ -158,7 +159,10 @@ def test_hidden_frames_leave_their_time_to_their_callers(recording):
     assert seconds(recording, "--python-only", kind="self")["simulate"] == total["simulate"]
     assert seconds(recording, "--hide", "kernel.so", kind="self")["simulate"] > 0.9 * total["simulate"]
     own = seconds(recording, "--fold-libraries", kind="self")
-    assert own["pack"] == total["pack"] and own["simulate"] < 0.1 * total["simulate"] and "Thread.run" not in own
+    assert own["pack"] == total["pack"] and own["simulate"] < 0.1 * total["simulate"]
+    # The thread's start and end have no frame of the user's, so their stacks stay whole.
+    assert "Thread.run" in seconds(recording, "--focus", "repeat")
+    assert "Thread.run" not in seconds(recording, "--focus", "repeat", "--fold-libraries")
     assert seconds(recording, "--all-frames").keys() > total.keys()
 
 
