@@ -161,6 +161,8 @@ def test_hidden_frames_leave_their_time_to_their_callers(recording):
     own = seconds(recording, "--fold-libraries", kind="self")
     assert own["pack"] == total["pack"] and own["simulate"] < 0.1 * total["simulate"]
     # The thread's start and end have no frame of the user's, so their stacks stay whole.
+    without_users = seconds(recording, "--ignore", "repeat").get("Thread.run")
+    assert seconds(recording, "--fold-libraries").get("Thread.run") == without_users
     assert "Thread.run" in seconds(recording, "--focus", "repeat")
     assert "Thread.run" not in seconds(recording, "--focus", "repeat", "--fold-libraries")
     assert seconds(recording, "--all-frames").keys() > total.keys()
