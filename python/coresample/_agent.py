@@ -3,6 +3,7 @@
 import os
 from typing import Any, Optional
 
+from . import _command
 from ._command import SESSION_VARIABLE, Error
 
 
@@ -14,16 +15,26 @@ class Agent:
         # Holding the GIL keeps other threads from forking in the middle of a call. PyPy cannot.
         self.library: Any = getattr(ctypes, "PyDLL", ctypes.CDLL)(path)
         self.send_mark = self.library.coresample_mark
-        self.send_mark.argtypes = [ctypes.c_char_p, ctypes.c_int, ctypes.c_int]
+        self.send_mark.argtypes = [ctypes.c_char_p, ctypes.c_int, ctypes.c_int, ctypes.c_uint64]
         self.library.coresample_numba_hook.restype = ctypes.c_char_p
 
-    def mark(self, name: str, is_end: bool) -> bool:
+    def mark(self, name: str, is_end: bool, task: int = 0) -> bool:
         text = name.encode("utf-8", "backslashreplace")
-        return bool(self.send_mark(text, len(text), is_end))
+        return bool(self.send_mark(text, len(text), is_end, task))
 
     def recorder(self) -> int:
         """The pid of the process that records this one, or 0."""
         return int(self.library.coresample_recorder())
+
+    def begin_block(self) -> bool:
+        """Raises the rate, and tells whether sampling is paused."""
+        return bool(self.library.coresample_begin_block())
+
+    def count_own_command(self, seconds: float) -> None:
+        self.library.coresample_count_own_command(min(round(seconds * 1e6), 2**31 - 1))
+
+    def has_memory(self) -> bool:
+        return bool(self.library.coresample_has_memory())
 
     def join(self, session: bytes) -> None:
         if not self.library.coresample_join(session):
@@ -31,6 +42,9 @@ class Agent:
 
     def leave(self) -> None:
         self.library.coresample_leave()
+
+    def vacate_signal(self) -> None:
+        self.library.coresample_vacate_signal()
 
     def reclaim_signal(self) -> None:
         self.library.coresample_reclaim_signal()
@@ -78,3 +92,5 @@ def _load_copy(path: str) -> Agent:
 
 # The one that is recording, as far as is known. Regions look at nothing else.
 active: Optional[Agent] = _preloaded() if os.environ.get(SESSION_VARIABLE) else None
+if active:
+    _command.count_own_command = active.count_own_command

@@ -1,12 +1,14 @@
 """The `coresample` command, which does all the work that need not happen in this process."""
 
 import os
-from typing import Dict, Iterator, Optional
+from typing import Callable, Dict, Iterator, Optional
 
 SESSION_VARIABLE = "CORESAMPLE_SESSION"
 PACKAGE = os.path.dirname(os.path.abspath(__file__))
 
 _own_seconds = 0.0
+# Tells the recorder of `coresample run`, which would otherwise miss that time.
+count_own_command: Callable[[float], None] = lambda seconds: None  # noqa: E731
 
 
 class Error(RuntimeError):
@@ -46,7 +48,9 @@ def failure(message: bytes) -> Error:
 
 def children_seconds() -> float:
     """The CPU time of the children that have ended, but for our own commands."""
-    return sum(os.times()[2:4]) - _own_seconds
+    import resource
+
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - _own_seconds
 
 
 def call(*arguments: str, given: Optional[bytes] = None) -> bytes:
@@ -60,8 +64,12 @@ def call(*arguments: str, given: Optional[bytes] = None) -> bytes:
         file.write(given or b"")
         file.seek(0)
         pipe = subprocess.PIPE
-        done = subprocess.run([find(), *arguments], stdin=file, stdout=pipe, stderr=pipe, env=environment())
-    _own_seconds += children_seconds() - before
-    if done.returncode != 0:
+        command = [find(), "block", "confirm", "--", *arguments]
+        done = subprocess.run(command, stdin=file, stdout=pipe, stderr=pipe, env=environment())
+    seconds = children_seconds() - before
+    _own_seconds += seconds
+    count_own_command(seconds)
+    # The status reads as 0 if the program ignores SIGCHLD, or reaps every child by itself.
+    if not done.stderr.endswith(b"\0"):
         raise failure(done.stderr)
     return done.stdout

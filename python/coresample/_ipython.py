@@ -2,15 +2,19 @@
 
 import ast
 import getopt
+import inspect
 import os
+import re
 import shlex
-from typing import Any, Dict, Optional, Tuple
+from typing import Any, Callable, Dict, List, Optional, Tuple
 
 from . import _agent, _command, _numba
 from ._command import Error
 from ._profile import Profile
 
-OPTIONS = ["rate=", "clock=", "engine=", "output=", "name="]
+OPTIONS = ["rate=", "clock=", "engine=", "memory", "output=", "name="]
+# What IPython makes of a magic that stands alone on its line.
+CALL = re.compile(r"get_ipython\(\)\.run_(?:cell|line)_magic\('coresample', (.*)\)$")
 
 
 def load(shell: Any) -> None:
@@ -19,10 +23,11 @@ def load(shell: Any) -> None:
     def coresample(line: str, cell: Optional[str] = None) -> Any:
         """Profiles a cell or a statement, and shows the viewer; or the summary, in a terminal.
 
-            %%coresample [--rate HZ] [--clock cpu|wall] [--engine auto|perf|timer] [-o FILE] [--name VARIABLE]
+            %%coresample [--rate HZ] [--clock cpu|wall|async] [--engine auto|perf|timer] [--memory]
+                         [-o FILE] [--name VARIABLE]
             %coresample STATEMENT
 
-        `-o` saves the recording, and `--name` keeps the profile in a variable.
+        `-o` saves the recording, and `--name` keeps the profile in a variable. The code may use top-level `await`.
         """
         try:
             options = {} if cell is None else _parse(line)
@@ -34,37 +39,94 @@ def load(shell: Any) -> None:
             path, statements, last = _compile(shell, code)
             profile = Profile(**options)
             profile._cut_options = [f"--root={path}", "--title=Cell"]
-            profile.start()
         except (Error, getopt.GetoptError, ValueError) as error:
             raise UsageError(str(error)) from None
-        try:
-            exec(statements, shell.user_global_ns, shell.user_ns)
-            return eval(last, shell.user_global_ns, shell.user_ns)
-        finally:
-            # Also after an error or an interrupt, which is how a cell that takes too long ends.
+
+        def start() -> None:
+            try:
+                profile.start()
+            except Error as error:
+                raise UsageError(str(error)) from None
+
+        def present() -> None:
             _present(shell, profile.stop(), name, output)
 
+        run = _run_awaiting if _awaits(statements) or _awaits(last) else _run
+        return run(shell, statements, last, start, present)
+
+    def await_magics(lines: List[str]) -> List[str]:
+        """A magic cannot await, so it returns a coroutine, and the cell that calls it does."""
+        return [f"await {line}" if _calls_awaiting_code(shell, line) else line for line in lines]
+
     shell.register_magic_function(coresample, "line_cell")
+    shell.input_transformers_post.append(await_magics)
     if not _agent.recording():
         path = os.fsdecode(_command.call("block", "agent"))
         _numba.add_lines(_agent.late(path), path)
+
+
+def _run(shell: Any, statements: Any, last: Any, start: Callable[[], None], present: Callable[[], None]) -> Any:
+    start()
+    try:
+        exec(statements, shell.user_global_ns, shell.user_ns)
+        return eval(last, shell.user_global_ns, shell.user_ns)
+    finally:
+        # Also after an error or an interrupt, which is how a cell that takes too long ends.
+        present()
+
+
+async def _run_awaiting(
+    shell: Any, statements: Any, last: Any, start: Callable[[], None], present: Callable[[], None]
+) -> Any:
+    start()
+    try:
+        for code in statements, last:
+            value = eval(code, shell.user_global_ns, shell.user_ns)
+            if _awaits(code):
+                value = await value
+        return value
+    finally:
+        present()
+
+
+def _awaits(code: Any) -> bool:
+    return bool(code.co_flags & inspect.CO_COROUTINE)
+
+
+def _await_flag(shell: Any) -> int:
+    return getattr(ast, "PyCF_ALLOW_TOP_LEVEL_AWAIT", 0) if getattr(shell, "autoawait", False) else 0
+
+
+def _calls_awaiting_code(shell: Any, line: str) -> bool:
+    call = CALL.match(line)
+    if call is None:
+        return False
+    try:
+        source = shell.transform_cell(ast.literal_eval(f"[{call.group(1)}]")[-1])
+        return _awaits(compile(source, "<cell>", "exec", _await_flag(shell), dont_inherit=True))
+    except (SyntaxError, ValueError):
+        # The magic itself will say what is wrong.
+        return False
 
 
 def _parse(line: str) -> Dict[str, Any]:
     pairs, rest = getopt.getopt(shlex.split(line), "o:", OPTIONS)
     if rest:
         raise Error(f"{rest[0]} is not an option; put the code on the lines below, and see %%coresample?")
-    return {"output" if name == "-o" else name[2:]: value for name, value in pairs}
+    return {"output" if name == "-o" else name[2:]: name == "--memory" or value for name, value in pairs}
 
 
 def _compile(shell: Any, code: str) -> Tuple[str, Any, Any]:
     """The name of its file, its statements, and the expression that gives its value."""
     source = shell.transform_cell(code)
-    path = shell.compile.cache(source, shell.execution_count, raw_code=code)
+    # Whether `execution_count` has moved on to the next cell by now depends on IPython's version.
+    number = len(shell.history_manager.input_hist_raw) - 1
+    path = shell.compile.cache(source, number, raw_code=code)
     tree = shell.transform_ast(shell.compile.ast_parse(source, filename=path))
     has_value = tree.body and isinstance(tree.body[-1], ast.Expr)
     last = ast.Expression(tree.body.pop().value) if has_value else ast.parse("None", mode="eval")
-    return path, shell.compile(tree, path, "exec"), shell.compile(last, path, "eval")
+    flags = shell.compile.flags | _await_flag(shell)
+    return path, compile(tree, path, "exec", flags, True), compile(last, path, "eval", flags, True)
 
 
 def _present(shell: Any, profile: Profile, name: Optional[str], output: Optional[str]) -> None:

@@ -3,7 +3,7 @@
 import itertools
 import os
 import sys
-from typing import TYPE_CHECKING, Any, Dict, Iterator, List, Optional, Union
+from typing import TYPE_CHECKING, Any, Callable, Dict, Iterator, List, Optional, Union
 
 from . import _command
 from ._command import Error
@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
     from ._recorder import Recorder
 
-    Clock = Literal["cpu", "wall"]
+    Clock = Literal["cpu", "wall", "async"]
+    Rate = Union[int, Literal["auto"]]
     Engine = Literal["auto", "perf", "timer"]
 
 Path = Union[str, "os.PathLike[str]"]
@@ -30,12 +31,19 @@ class Profile:
     __module__ = "coresample"
 
     def __init__(
-        self, *, rate: Optional[int] = None, clock: "Optional[Clock]" = None, engine: "Optional[Engine]" = None
+        self,
+        *,
+        rate: "Optional[Rate]" = None,
+        clock: "Optional[Clock]" = None,
+        engine: "Optional[Engine]" = None,
+        memory: bool = False,
     ) -> None:
-        given = {"rate": rate, "clock": clock, "engine": engine}
+        given = {"rate": rate, "clock": clock, "engine": engine, "memory": bool(memory) or None}
         self._settings: Dict[str, object] = {name: value for name, value in given.items() if value is not None}
         self._recorder: Optional[Recorder] = None
         self._recording: Optional[bytes] = None
+        # Gives the recording, if that has been put off.
+        self._cut: Optional[Callable[[], bytes]] = None
         self._name = ""
         self._is_alone = False
         self._children_seconds = 0.0
@@ -57,7 +65,7 @@ class Profile:
         return self
 
     def stop(self) -> "Profile":
-        """Stops sampling, and waits until the samples have their names."""
+        """Stops sampling."""
         from . import _recorder
 
         with _recorder.lock:
@@ -72,10 +80,17 @@ class Profile:
             if isinstance(recorder, _recorder.OwnRecorder):
                 seconds = max(_command.children_seconds() - self._children_seconds, 0)
                 options.append(f"--late-children={round(seconds * 1e9)}")
-            recording = _recorder.release(recorder)
-        parts = [recording, *_sources_in_memory()]
-        given = b"".join(len(part).to_bytes(8, "little") + part for part in parts)
-        self._recording = _command.call("block", "cut", self._name, *options, *self._cut_options, given=given)
+            fetch = _recorder.release(recorder)
+        sources, options = list(_sources_in_memory()), [*options, *self._cut_options, *_cells()]
+
+        def cut() -> bytes:
+            given = b"".join(len(part).to_bytes(8, "little") + part for part in [fetch(), *sources])
+            return _command.call("block", "cut", self._name, *options, given=given)
+
+        if fetch == recorder.dump:
+            self._cut = cut
+        else:
+            self._recording = cut()
         return self
 
     def __enter__(self) -> "Profile":
@@ -119,17 +134,22 @@ class Profile:
             raise Error(f"cannot write {path}: {error.strerror}; choose another place") from None
 
     def __str__(self) -> str:
-        return repr(self) if self._recording is None else self.summary()
+        return self.summary() if self._recording or self._cut else repr(self)
 
     def __repr__(self) -> str:
         state = "running" if self._recorder else "not started" if not self._name else "stopped"
         return f"<coresample.Profile: {state}>"
 
+    def __getstate__(self) -> Dict[str, Any]:
+        if self._cut:
+            self._recorded()
+        return self.__dict__
+
     def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
         printer.text(str(self))
 
     def _repr_html_(self) -> Optional[str]:
-        if self._recording is None:
+        if not (self._recording or self._cut):
             return None
         page = self._text("export", "/dev/stdin", "--format=html").replace("&", "&amp;").replace('"', "&quot;")
         box = f"height: {VIEWER_HEIGHT}px; resize: vertical; overflow: hidden"
@@ -137,6 +157,8 @@ class Profile:
         return f'<div style="{box}"><iframe {frame} srcdoc="{page}"></iframe></div>'
 
     def _recorded(self) -> bytes:
+        if self._cut:
+            self._recording, self._cut = self._cut(), None
         if self._recording is not None:
             return self._recording
         if self._recorder:
@@ -149,6 +171,13 @@ class Profile:
         return _command.call(*arguments, given=self._recorded()).decode("utf-8", "replace").rstrip("\n")
 
 
+def _cells() -> List[str]:
+    """The options that give each cell of a notebook its number."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    numbers = getattr(getattr(shell, "compile", None), "_filename_map", {})
+    return [f"--cell={path}={number}" for path, number in numbers.items() if not path.startswith("<")]
+
+
 def _sources_in_memory() -> Iterator[bytes]:
     """Names and texts by turns, of code that is on no disk: a notebook's cells, or what was typed at the prompt."""
     cache = getattr(sys.modules.get("linecache"), "cache", {})
@@ -159,15 +188,25 @@ def _sources_in_memory() -> Iterator[bytes]:
 
 
 def profile(
-    *, rate: Optional[int] = None, clock: "Optional[Clock]" = None, engine: "Optional[Engine]" = None
+    *,
+    rate: "Optional[Rate]" = None,
+    clock: "Optional[Clock]" = None,
+    engine: "Optional[Engine]" = None,
+    memory: bool = False,
 ) -> Profile:
     """A profile for a `with` statement. The settings are those of `coresample run`."""
-    return Profile(rate=rate, clock=clock, engine=engine)
+    return Profile(rate=rate, clock=clock, engine=engine, memory=memory)
 
 
-def start(*, rate: Optional[int] = None, clock: "Optional[Clock]" = None, engine: "Optional[Engine]" = None) -> Profile:
+def start(
+    *,
+    rate: "Optional[Rate]" = None,
+    clock: "Optional[Clock]" = None,
+    engine: "Optional[Engine]" = None,
+    memory: bool = False,
+) -> Profile:
     """Starts a profile, which `stop()` ends."""
-    _started.append(Profile(rate=rate, clock=clock, engine=engine).start())
+    _started.append(Profile(rate=rate, clock=clock, engine=engine, memory=memory).start())
     return _started[-1]
 
 

@@ -7,10 +7,14 @@ import subprocess
 import tempfile
 import threading
 import warnings
-from typing import Dict, Optional
+from typing import Callable, Dict, Optional
 
 from . import _agent, _command, _numba
 from ._command import Error
+
+WARNING = "coresample: warning: "
+
+Fetch = Callable[[], bytes]
 
 
 class Recorder:
@@ -20,16 +24,16 @@ class Recorder:
         self.agent = agent
         self.pid = agent.recorder()
         self.user_pid = os.getpid()
-        self.settings: Dict[str, object] = {}
+        self.settings: Dict[str, object] = {"memory": agent.has_memory()}
         self.blocks = 0
         self.was_paused = False
 
     def steer(self, *words: str) -> str:
         return _command.call("ctl", str(self.pid), *words).decode("utf-8", "replace")
 
-    def resume(self) -> None:
-        self.was_paused = "paused" in self.steer("status").split()
-        if self.was_paused:
+    def begin_block(self) -> None:
+        if self.agent.begin_block() and self.blocks == 0:
+            self.was_paused = True
             self.steer("start")
 
     def dump(self) -> bytes:
@@ -41,18 +45,25 @@ class Recorder:
             with open(os.path.join(folder, name), "rb") as file:
                 return file.read()
 
-    def finish(self) -> bytes:
-        """Leaves it as it was found, and returns what it has recorded."""
+    def so_far(self) -> Fetch:
+        """The recorder of `coresample run` outlives its own child, so there the copy can wait until it is read."""
+        if os.getppid() == self.pid and not isinstance(self, OwnRecorder):
+            return self.dump
+        recording = self.dump()
+        return lambda: recording
+
+    def finish(self) -> Fetch:
+        """Leaves it as it was found."""
         if self.was_paused:
             self.steer("stop")
-        return self.dump()
+        return self.so_far()
 
 
 class OwnRecorder(Recorder):
     """One that we start. It ends when its connection does, however this process ends, and it names no file."""
 
     def __init__(self, settings: Dict[str, object]) -> None:
-        options = [f"--{name}={value}" for name, value in settings.items()]
+        options = [f"--{name}" if name == "memory" else f"--{name}={value}" for name, value in settings.items()]
         command = [_command.find(), "block", "record", f"--pid={os.readlink('/proc/self')}", *options]
         self.connection, theirs = socket.socketpair()
         try:
@@ -72,8 +83,11 @@ class OwnRecorder(Recorder):
         greeting = self.receive(until=b"\0\0")
         if not greeting.endswith(b"\0\0"):
             raise _command.failure(greeting)
-        # The loader may have complained first.
-        path, session = greeting.split(b"\0")[1:3]
+        said, path, session = greeting.split(b"\0")[:3]
+        # The loader may have complained there too.
+        for line in said.decode("utf-8", "replace").splitlines():
+            if line.startswith(WARNING):
+                warnings.warn(line[len(WARNING) :], RuntimeWarning, stacklevel=1)
         agent = _agent.late(os.fsdecode(path))
 
         from . import _stand_ins
@@ -96,7 +110,7 @@ class OwnRecorder(Recorder):
                 break
         return bytes(received)
 
-    def finish(self) -> bytes:
+    def finish(self) -> Fetch:
         from . import _stand_ins
 
         self.agent.leave()
@@ -111,7 +125,7 @@ class OwnRecorder(Recorder):
                 os.waitpid(self.pid, 0)
         if not recording:
             raise _command.failure(complaint)
-        return recording
+        return lambda: recording
 
 
 lock = threading.RLock()
@@ -129,22 +143,21 @@ def acquire(settings: Dict[str, object]) -> Recorder:
     unmet = [f"{name}={value!r}" for name, value in settings.items() if recorder.settings.get(name) != value]
     if unmet:
         warnings.warn(f"a recording is running, and keeps its settings: {', '.join(unmet)} is ignored", stacklevel=3)
-    if recorder.blocks == 0 and not isinstance(recorder, OwnRecorder):
-        recorder.resume()
+    recorder.begin_block()
     _current, _agent.active = recorder, recorder.agent
     recorder.blocks += 1
     return recorder
 
 
-def release(recorder: Recorder) -> bytes:
-    """Ends a block, and returns a recording that holds it. Call it with the lock held."""
+def release(recorder: Recorder) -> Fetch:
+    """Ends a block, and returns what gives a recording that holds it. Call it with the lock held."""
     global _current
     recorder.blocks -= 1
     if recorder.blocks == 0:
         _current = None
     if not isinstance(recorder, OwnRecorder) and not recorder.agent.recorder():
         raise Error("the recording that this block was part of has ended before it; keep that one open for longer")
-    return recorder.dump() if recorder.blocks else recorder.finish()
+    return recorder.so_far() if recorder.blocks else recorder.finish()
 
 
 def _after_fork() -> None:

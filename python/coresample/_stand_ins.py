@@ -25,24 +25,29 @@ def install(agent: Agent, agent_path: str, session: bytes) -> None:
     def can_join(executables: Sequence[bytes]) -> bool:
         return bool(agent.recorder()) and _is_this_python(executables) and os.path.exists(agent_path)
 
+    def with_agent(given: Optional[Sequence[bytes]]) -> List[bytes]:
+        return _with_agent(given, os.fsencode(agent_path), session, leads=agent.has_memory())
+
     def fork_exec(original: Any, *given: Any) -> Any:
         """`subprocess`, `multiprocessing` and loky start programs through this, or through the next."""
         arguments = list(given)
         keeps_user = len(given) <= USER or given[USER] is None
         if keeps_user and can_join(given[EXECUTABLES]):
-            arguments[ENVIRONMENT] = _with_agent(given[ENVIRONMENT], os.fsencode(agent_path), session)
+            arguments[ENVIRONMENT] = with_agent(given[ENVIRONMENT])
         return original(*arguments)
 
     def posix_spawn(original: Any, path: Any, words: Any, variables: Any, **options: Any) -> Any:
         if can_join([os.fsencode(path)]):
             given = variables and [os.fsencode(name) + b"=" + os.fsencode(value) for name, value in variables.items()]
-            entries = _with_agent(None if variables is None else given, os.fsencode(agent_path), session)
+            entries = with_agent(None if variables is None else given)
             variables = dict(entry.partition(b"=")[::2] for entry in entries)
         return original(path, words, variables, **options)
 
     def set_handler(original: Any, number: Any, handler: Any) -> Any:
         if number != signal.SIGURG:
             return original(number, handler)
+        if callable(handler):
+            agent.vacate_signal()
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [number])
         try:
             return original(number, handler)
@@ -88,7 +93,8 @@ def _is_this_python(candidates: Sequence[bytes]) -> bool:
         return False
 
 
-def _with_agent(given: Optional[Sequence[bytes]], agent_path: bytes, session: bytes) -> List[bytes]:
+def _with_agent(given: Optional[Sequence[bytes]], agent_path: bytes, session: bytes, leads: bool) -> List[bytes]:
+    """An agent that samples allocations leads the preloads, since one of them may be an allocator."""
     if given is None:
         # Unlike `os.environ`, this has what native code has set.
         environ = ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.CDLL(None), "environ")
@@ -98,5 +104,6 @@ def _with_agent(given: Optional[Sequence[bytes]], agent_path: bytes, session: by
         return list(given)
     preloads = variables.get(b"LD_PRELOAD", b"").replace(b":", b" ").split()
     others = [path for path in preloads if not os.path.basename(path).startswith(b"libcoresample-")]
-    variables.update({b"LD_PRELOAD": b":".join([*others, agent_path]), SESSION_VARIABLE.encode(): session})
+    preloads = [agent_path, *others] if leads else [*others, agent_path]
+    variables.update({b"LD_PRELOAD": b":".join(preloads), SESSION_VARIABLE.encode(): session})
     return [name + b"=" + value for name, value in variables.items()]

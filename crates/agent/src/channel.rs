@@ -3,13 +3,16 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
+use protocol::record::Span;
+use protocol::ring::Ring;
+use protocol::session::{self, Header, Shared, Slot};
 use walk::Memory;
-use walk::record::Span;
-use walk::ring::Ring;
-use walk::session::{self, Header, Shared, Slot};
 
 use crate::sys::{self, File};
 use crate::text::append;
+
+/// The program must go on even if the recorder is stopped or gone.
+const PATIENCE_NS: u64 = 1_000_000_000;
 
 /// The way to the recorder.
 #[derive(Clone, Copy)]
@@ -27,7 +30,8 @@ pub enum Unsent {
 }
 
 impl Channel {
-    pub fn claim(shared: &'static Shared, file: &File) -> Option<Self> {
+    /// Without the session's file, the ring is reached from the mapping of its header.
+    pub fn claim(shared: &'static Shared, file: Option<&File>) -> Option<Self> {
         let header = &shared.header;
         let slots = shared.slots.iter().take(header.slot_count.load(Relaxed) as usize);
         let claim = |slot: &Slot| slot.state.compare_exchange(session::FREE, session::CLAIMED, AcqRel, Relaxed).is_ok();
@@ -35,7 +39,12 @@ impl Channel {
         header.slots_reached.fetch_max(index as u32 + 1, Release);
 
         let len = header.ring_bytes.load(Relaxed);
-        let Some(data) = file.map_shared(Header::ring_offset(index, len), len as usize) else {
+        let offset = Header::ring_offset(index, len);
+        let data = match file {
+            Some(file) => file.map_shared(offset, len as usize),
+            None => sys::map_beyond(core::ptr::from_ref(shared) as usize, offset, len as usize),
+        };
+        let Some(data) = data else {
             slot.state.store(session::FREE, Release);
             return None;
         };
@@ -43,7 +52,9 @@ impl Channel {
         let words = unsafe { core::slice::from_raw_parts(data.cast::<AtomicU64>().as_ptr(), len as usize / 8) };
         sys::never_dump(data.as_ptr() as usize, len as usize);
         slot.ring.lap_bytes.store(session::FIRST_LAP_BYTES, Relaxed);
-        Some(Self { header, slot, ring: Ring::new(&slot.ring, words)?, ring_address: data.as_ptr() as usize })
+        // SAFETY: the slot is ours, so nothing else writes to its ring.
+        let ring = unsafe { Ring::new(&slot.ring, words) }?;
+        Some(Self { header, slot, ring, ring_address: data.as_ptr() as usize })
     }
 
     /// # Safety
@@ -53,18 +64,17 @@ impl Channel {
         unsafe { sys::unmap(self.ring_address, self.ring.capacity() as usize) };
     }
 
-    /// Gives the recorder up to a second to act on all that was sent. It ends each round by collecting lost time.
+    /// Gives the recorder up to a second to act on all that was sent.
     pub fn await_recorder(&self) {
-        const ROUNDS: usize = 2;
-        let mut patience_ms = 0..1000;
-        for _ in 0..ROUNDS {
-            self.slot.lost_ns.fetch_add(1, AcqRel);
-            sys::ring_bell(&self.header.bell);
-            let is_busy = || self.slot.lost_ns.load(Acquire) != 0 && self.header.closed.load(Acquire) == 0;
-            while is_busy() && patience_ms.next().is_some() {
-                sys::sleep_a_millisecond();
-            }
-        }
+        let request = self.slot.flushes_requested.fetch_add(1, AcqRel).wrapping_add(1);
+        sys::notify(&self.header.wakeups);
+        let is_due = |served: u32| (served.wrapping_sub(request) as i32) < 0 && self.header.closed.load(Acquire) == 0;
+        sys::wait_while(&self.slot.flushes_served, Some(PATIENCE_NS), is_due);
+    }
+
+    /// Gives the recorder up to a second to find the interpreter. One that it does not know takes all of that.
+    pub fn await_interpreter(&self) {
+        sys::wait_while(self.slot.interpreter.futex(), Some(PATIENCE_NS), |ready| ready == 0);
     }
 
     /// Maps the pages of the first lap in one go, which is cheaper than a fault for each.

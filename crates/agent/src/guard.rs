@@ -5,8 +5,8 @@
 
 use walk::Memory;
 
-use crate::signals::{self, bit};
-use crate::{arch, sys};
+use crate::sys::{self, bit};
+use crate::{actions, arch};
 
 /// Proof that faults are being caught on this thread.
 pub struct Guarded(());
@@ -25,11 +25,11 @@ impl Guarded {
         if mask & faults != 0 {
             sys::change_mask(libc::SIG_UNBLOCK, faults);
         }
-        signals::reclaim_fault_handler();
+        actions::reclaim_fault_handler();
         Self(())
     }
 
-    /// `address` must be a multiple of the length.
+    /// An address that is not aligned to the length may count as a difference.
     pub fn holds(&self, address: u64, bytes: &[u8; arch::COMPARED_BYTES]) -> bool {
         // SAFETY: it writes nothing, and a fault is caught.
         unsafe { arch::guarded_compare(bytes, address) }
@@ -45,7 +45,7 @@ impl Memory for Guarded {
     #[inline(always)]
     fn word(&self, address: u64) -> Option<u64> {
         // The first page is never mapped, and null pointers are too common to pay a fault for.
-        if address < walk::arch::PAGE {
+        if address < protocol::arch::SMALLEST_PAGE {
             return None;
         }
         // SAFETY: a fault is caught.

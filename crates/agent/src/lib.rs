@@ -10,27 +10,44 @@
 #[cfg(panic = "unwind")]
 extern crate std;
 
+mod actions;
 mod arch;
 mod channel;
+mod connection;
+mod discovery;
+mod dynamic;
 mod exec;
+mod exit;
+mod gate;
 mod guard;
+mod heap;
+mod io_uring;
 mod late;
 mod libc_next;
+mod lifecycle;
+mod loader;
 mod marks;
 mod numba;
 mod process;
 mod pypy_log;
 mod sampler;
 mod signals;
+mod startup;
 mod sys;
 mod text;
 mod thread;
+mod timer;
+mod triggers;
+mod try_lock;
 
 // Before glibc 2.34, the first two are libraries of their own.
 #[link(name = "pthread")]
 #[link(name = "dl")]
 #[link(name = "c")]
 unsafe extern "C" {}
+
+/// Any hook may be the first to run, so the lowest module needs this one way up.
+const START: fn() = || _ = startup::start();
 
 #[used]
 #[unsafe(link_section = ".init_array")]

@@ -6,8 +6,14 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use libc::*;
 
+use crate::arch::{FIRST_GLIBC, REVISED};
+
 pub type Strings = *const *const c_char;
 pub type ThreadFunction = extern "C" fn(*mut c_void) -> *mut c_void;
+
+/// Starts the name that we give to the first version of a function that has [changed](REVISED). The first `posix_spawn` runs
+/// a file of unknown format with the shell, and the first `pthread_kill` fails for a thread that has ended.
+const OLD_PREFIX: &str = "coresample_old_";
 
 macro_rules! next_functions {
     ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {
@@ -19,6 +25,7 @@ macro_rules! next_functions {
         $(
             /// # Safety
             /// As for the C function.
+            #[allow(non_snake_case)]
             pub unsafe fn $name($($argument: $type),*) -> $result {
                 // SAFETY: the symbol has this type, and the caller vouches for the arguments.
                 unsafe {
@@ -57,9 +64,21 @@ next_functions! {
         -> c_int;
     fn epoll_pwait2(epoll: c_int, events: *mut epoll_event, count: c_int, timeout: *const timespec,
         mask: *const sigset_t) -> c_int;
+    fn poll(files: *mut pollfd, count: nfds_t, timeout: c_int) -> c_int;
+    fn __poll_chk(files: *mut pollfd, count: nfds_t, timeout: c_int, bytes: usize) -> c_int;
+    fn select(count: c_int, read: *mut fd_set, write: *mut fd_set, error: *mut fd_set, timeout: *mut timeval) -> c_int;
+    fn epoll_wait(epoll: c_int, events: *mut epoll_event, count: c_int, timeout: c_int) -> c_int;
+    fn nanosleep(time: *const timespec, rest: *mut timespec) -> c_int;
+    fn clock_nanosleep(clock: clockid_t, flags: c_int, time: *const timespec, rest: *mut timespec) -> c_int;
+    fn usleep(microseconds: c_uint) -> c_int;
+    fn sleep(seconds: c_uint) -> c_uint;
+    fn pause() -> c_int;
+    fn sem_timedwait(semaphore: *mut sem_t, deadline: *const timespec) -> c_int;
+    fn sem_clockwait(semaphore: *mut sem_t, clock: clockid_t, deadline: *const timespec) -> c_int;
     fn signalfd(file: c_int, set: *const sigset_t, flags: c_int) -> c_int;
     fn raise(signal: c_int) -> c_int;
     fn pthread_kill(thread: pthread_t, signal: c_int) -> c_int;
+    fn coresample_old_pthread_kill(thread: pthread_t, signal: c_int) -> c_int;
     fn pthread_create(thread: *mut pthread_t, attributes: *const pthread_attr_t, function: ThreadFunction,
         argument: *mut c_void) -> c_int;
     fn thrd_create(thread: *mut pthread_t, function: ThreadFunction, argument: *mut c_void) -> c_int;
@@ -74,6 +93,18 @@ next_functions! {
         arguments: Strings, environment: Strings) -> c_int;
     fn posix_spawnp(pid: *mut pid_t, name: *const c_char, actions: *const c_void, attributes: *const c_void,
         arguments: Strings, environment: Strings) -> c_int;
+    fn coresample_old_posix_spawn(pid: *mut pid_t, path: *const c_char, actions: *const c_void,
+        attributes: *const c_void, arguments: Strings, environment: Strings) -> c_int;
+    fn coresample_old_posix_spawnp(pid: *mut pid_t, name: *const c_char, actions: *const c_void,
+        attributes: *const c_void, arguments: Strings, environment: Strings) -> c_int;
+    fn _exit(status: c_int) -> c_int;
+    fn _Exit(status: c_int) -> c_int;
+    fn wait(status: *mut c_int) -> pid_t;
+    fn waitpid(pid: pid_t, status: *mut c_int, options: c_int) -> pid_t;
+    fn wait3(status: *mut c_int, options: c_int, usage: *mut rusage) -> pid_t;
+    fn wait4(pid: pid_t, status: *mut c_int, options: c_int, usage: *mut rusage) -> pid_t;
+    fn waitid(kind: idtype_t, id: id_t, info: *mut siginfo_t, options: c_int) -> c_int;
+    fn pclose(stream: *mut FILE) -> c_int;
     fn system(command: *const c_char) -> c_int;
     fn popen(command: *const c_char, mode: *const c_char) -> *mut FILE;
 }
@@ -82,16 +113,27 @@ static ADDRESSES: [AtomicUsize; NAMES.len()] = [const { AtomicUsize::new(0) }; N
 
 /// Looks all of them up at the start, since a hook may later be called in a signal handler or after `vfork`.
 pub fn resolve_all() {
-    if (0..NAMES.len()).filter(|&index| address(index) == 0).count() > 0 {
-        // SAFETY: it has no preconditions. It clears the message about a function that this libc lacks.
-        unsafe { dlerror() };
-    }
+    (0..NAMES.len()).for_each(|index| _ = address(index));
+    // SAFETY: it has no preconditions. It clears the message about a function or a version that this libc lacks.
+    unsafe { dlerror() };
 }
 
 fn address(index: usize) -> usize {
     if ADDRESSES[index].load(Relaxed) == 0 {
-        // SAFETY: the name ends in a zero byte.
-        ADDRESSES[index].store(unsafe { dlsym(RTLD_NEXT, NAMES[index].as_ptr().cast()) } as usize, Relaxed);
+        ADDRESSES[index].store(look_up(NAMES[index]), Relaxed);
     }
     ADDRESSES[index].load(Relaxed)
+}
+
+/// `dlsym` gives the oldest version before glibc 2.36 and the newest since. `dlvsym` gives the right one, but passes
+/// over another library that stands in for libc as we do. So it only corrects an answer that is libc's.
+fn look_up(own_name: &str) -> usize {
+    let name = own_name.strip_prefix(OLD_PREFIX).unwrap_or(own_name);
+    // SAFETY: every name ends in a zero byte.
+    let found = unsafe { dlsym(RTLD_NEXT, name.as_ptr().cast()) };
+    let Some(&(_, revision)) = REVISED.iter().find(|(revised, _)| *revised == name) else { return found as usize };
+    let versions = if name == own_name { [revision, FIRST_GLIBC] } else { [FIRST_GLIBC, revision] };
+    // SAFETY: as above.
+    let [wanted, other] = versions.map(|version| unsafe { dlvsym(RTLD_NEXT, name.as_ptr().cast(), version.as_ptr()) });
+    (if found == other && !wanted.is_null() { wanted } else { found }) as usize
 }

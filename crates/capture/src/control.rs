@@ -3,16 +3,19 @@
 //! A recorder listens on an abstract Unix socket, which leaves nothing behind. The client sends one word. The answer is
 //! a line with `sampling` or `paused`, a length and the recording's file id, and then that many bytes of the recording.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::path::Path;
+use std::sync::atomic::AtomicU32;
 use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
 use std::{iter, process, thread};
 
+use crate::debuginfod::Hurry;
 use crate::process::procfs::Status;
 use crate::sys;
 
@@ -41,16 +44,33 @@ const WORDS: [(Command, &str); 5] = [
 pub struct Request {
     pub command: Command,
     answer: Sender<(bool, Option<(File, u64)>)>,
+    /// The program itself may be waiting for the answer.
+    _hurry: Hurry,
 }
 
 impl Request {
     pub fn unanswered(command: Command) -> Self {
-        Self { command, answer: mpsc::channel().0 }
+        Self { command, answer: mpsc::channel().0, _hurry: Hurry::new() }
     }
 
     /// `recording` is a file and how much of it to send.
     pub fn answer(self, is_paused: bool, recording: Option<(File, u64)>) {
         let _ = self.answer.send((is_paused, recording));
+    }
+}
+
+/// The way to the collector.
+#[derive(Clone)]
+pub struct Requests {
+    pub(crate) sender: Sender<Request>,
+    /// The futex on which it sleeps, if it may do so for long.
+    pub(crate) wakeups: Option<&'static AtomicU32>,
+}
+
+impl Requests {
+    /// Fails once the recording has ended.
+    pub fn send(&self, request: Request) -> Option<()> {
+        self.sender.send(request).ok().map(|()| self.wakeups.into_iter().for_each(sys::notify))
     }
 }
 
@@ -65,34 +85,40 @@ impl Listener {
         UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?).map(Self)
     }
 
-    pub fn serve(self, requests: Sender<Request>) {
+    pub fn serve(self, requests: Requests) {
         let accept = move || {
             let is_own = |client: &UnixStream| peer(client).is_ok_and(|peer| peer.uid == sys::user_id());
             for client in self.0.incoming() {
                 match client {
                     Ok(client) if is_own(&client) => {
                         let requests = requests.clone();
-                        let _ = thread::Builder::new().spawn(move || serve(&client, &requests));
+                        let spawned = thread::Builder::new().spawn(move || serve(&client, &requests));
+                        let _ = spawned.inspect_err(|error| log::debug!("no thread for a request: {error}"));
                     }
-                    Ok(_) => {}
-                    // Out of descriptors.
-                    Err(_) => thread::sleep(Duration::from_millis(100)),
+                    Ok(_) => log::debug!("refused another user's request"),
+                    Err(error) => {
+                        // Out of descriptors.
+                        log::debug!("cannot accept a request: {error}");
+                        thread::sleep(Duration::from_millis(100));
+                    }
                 }
             }
         };
-        let _ = thread::Builder::new().name("control".into()).spawn(accept);
+        if let Err(error) = thread::Builder::new().name("control".into()).spawn(accept) {
+            log::debug!("no thread to answer `ctl`: {error}");
+        }
     }
 }
 
-fn serve(mut client: &UnixStream, requests: &Sender<Request>) -> Option<()> {
+fn serve(mut client: &UnixStream, requests: &Requests) -> Option<()> {
     client.set_read_timeout(Some(PATIENCE)).ok()?;
     let line = read_line(&mut BufReader::new(client)).ok()?;
     let &(command, _) = WORDS.iter().find(|(_, word)| *word == line.trim())?;
     let (answer, answered) = mpsc::channel();
-    requests.send(Request { command, answer }).ok()?;
+    requests.send(Request { command, answer, _hurry: Hurry::new() })?;
     let (is_paused, recording) = answered.recv().ok()?;
     let len = recording.as_ref().map_or(0, |(_, len)| *len);
-    let id = recording.as_ref().and_then(|(file, _)| file_id(file)).unwrap_or(0);
+    let id = recording.as_ref().and_then(|(file, _)| file.metadata().ok()).map_or(0, file_id);
     client.write_all(format!("{} {len} {id}\n", if is_paused { "paused" } else { "sampling" }).as_bytes()).ok()?;
     let ((file, _), mut piece, mut sent) = (recording?, vec![0; 1 << 16], 0);
     while sent < len {
@@ -152,8 +178,12 @@ pub fn ask(pid: u32, command: Command) -> Result<Answer, Refusal> {
     })
 }
 
-pub fn file_id(file: &File) -> Option<u64> {
-    file.metadata().ok().map(|file| walk::hash::mix(walk::hash::mix(file.dev(), 0), file.ino()))
+pub fn file_id_at(path: &Path) -> Option<u64> {
+    fs::metadata(path).ok().map(file_id)
+}
+
+fn file_id(file: Metadata) -> u64 {
+    walk::loadable::file_id(file.dev(), file.ino())
 }
 
 /// To the nearest recorder. Anyone can bind any name, so only the kernel's word on who listens counts.
@@ -189,7 +219,7 @@ fn read_line(reader: &mut impl BufRead) -> io::Result<String> {
     reader.take(MAX_LINE_BYTES).read_line(&mut line).map(|_| line)
 }
 
-fn peer(stream: &UnixStream) -> io::Result<libc::ucred> {
+pub(crate) fn peer(stream: &UnixStream) -> io::Result<libc::ucred> {
     let mut len = size_of::<libc::ucred>() as libc::socklen_t;
     let socket = stream.as_raw_fd();
     // SAFETY: it writes one `ucred`.

@@ -1,11 +1,11 @@
 //! Writing to a disk that may be full, shared, or mounted without the right to execute.
 
 use std::ffi::CString;
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use crate::sys;
@@ -33,6 +33,23 @@ pub(crate) fn write_at_once(path: &Path, bytes: &[u8], mode: u32) -> io::Result<
     let draft = path.with_file_name(format!(".draft.{}.{}", std::process::id(), sys::now_ns()));
     let mut file = File::options().write(true).create_new(true).mode(mode).open(&draft)?;
     file.write_all(bytes).and_then(|()| fs::rename(&draft, path)).inspect_err(|_| _ = fs::remove_file(&draft))
+}
+
+/// Like [`write_at_once`], but it fails if the file exists.
+pub(crate) fn write_new(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+    let mut draft = tempfile::Builder::new().prefix(".draft.").tempfile_in(path.parent().unwrap_or(path))?;
+    draft.write_all(bytes)?;
+    draft.as_file().set_permissions(Permissions::from_mode(mode))?;
+    // Closed first, since only that makes NFS send the contents to the server.
+    Ok(draft.into_temp_path().persist_noclobber(path)?)
+}
+
+/// Locks a file until it is closed. False if another process has it; true also where the file system has no locks.
+pub fn claim(file: &File) -> bool {
+    // SAFETY: it takes no pointers.
+    let locked = sys::checked(unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) });
+    let locked = locked.inspect_err(|error| log::debug!("the output is not locked: {error}"));
+    !locked.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
 }
 
 fn file_system(folder: &Path) -> Option<libc::statvfs> {

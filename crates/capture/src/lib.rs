@@ -3,10 +3,16 @@
 //! All that needs `unsafe` in the recorder is here, behind safe calls. What comes out is a stream of [`Event`]s.
 
 pub mod agent_file;
+mod agent_symbols;
 mod arch;
 mod collect;
 pub mod control;
+pub mod debuginfod;
 pub mod disk;
+mod files;
+mod handover;
+mod host;
+mod interference;
 pub mod late;
 pub mod launch;
 pub mod machine;
@@ -14,14 +20,17 @@ mod mapped;
 mod outside;
 pub mod perf;
 mod process;
-pub mod pypy;
 mod session;
+mod spill;
 mod sys;
 pub mod trace;
 
-pub use collect::{Collector, Event, Inspectors, Outcome, Schedule, Settings, Started, Subject};
+pub use collect::{ClockSample, Collector, Event, Outcome, Phase, SampledBlock, Schedule, Settings, Started, Subject};
+pub use files::TargetFiles;
+pub use host::prepare_runtimes;
+pub use interference::{Interference, has_been_throttled};
 pub use mapped::{map_file, trim_mapped_files};
-pub use outside::has_statistics;
+pub use outside::{RunningLoop, TaskChange, TaskNews, has_statistics};
 pub use process::memory::ProcessMemory;
 pub use process::owner::{Owner, RootFolder};
 pub use process::rank;

@@ -1,7 +1,7 @@
-//! Files as bytes that live as long as the recorder. Each distinct binary is mapped once, so this is bounded.
+//! Files as bytes that live as long as the recorder. Each distinct binary is mapped once.
 
 use std::fs::File;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Mutex;
 
@@ -27,14 +27,8 @@ impl Kept {
         }
         let mut text = [0; 128];
         let len = self.statistics.as_ref()?.read_at(&mut text, 0).ok()?;
-        Some(str::from_utf8(&text[..len]).ok()?.split(' ').nth(2)?.parse::<u64>().ok()? * walk::arch::PAGE)
+        Some(str::from_utf8(&text[..len]).ok()?.split(' ').nth(2)?.parse::<u64>().ok()? * crate::sys::page_bytes())
     }
-}
-
-/// Opens only a regular file: a path from the program may name a pipe or a device.
-pub(crate) fn open_regular(path: &Path) -> Option<File> {
-    path.metadata().ok().filter(|metadata| metadata.is_file())?;
-    File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path).ok()
 }
 
 pub(crate) fn map(file: &File) -> Option<Mmap> {
@@ -63,7 +57,7 @@ pub fn trim_mapped_files() {
 }
 
 pub fn map_file(path: &Path) -> Option<&'static [u8]> {
-    map(&open_regular(path)?).map(keep)
+    map(&crate::files::open_regular(path).ok()?).map(keep)
 }
 
 /// The kernel gives every process the same vDSO, so ours stands for the program's.

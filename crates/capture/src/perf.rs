@@ -16,21 +16,27 @@ const F_SETOWN_EX: c_int = 15;
 const F_OWNER_TID: c_int = 0;
 /// A period is drawn anew after this many samples. That restarts the countdown, so it is not done often.
 const SAMPLES_PER_PERIOD: u32 = 256;
-/// Periods are drawn from this share of the nominal one. Work whose own period is a round number then drifts through
+/// Periods are drawn from this share of the wanted one. Work whose own period is a round number then drifts through
 /// the sampling phase within a few dozen samples, and no other period stays in step for long.
 const PERIOD_SHARE: std::ops::Range<f64> = 0.965..0.99;
 
 pub(crate) struct ThreadClock {
     event: OwnedFd,
+    /// The period in which weights come.
     nominal_ns: u64,
+    /// The one that is wanted, and the one that was drawn from that.
+    wanted_ns: u64,
     period_ns: u64,
+    /// Since it was drawn.
     samples: u32,
+    /// Time that was counted before the countdown was restarted.
+    owed_ns: u64,
 }
 
 impl ThreadClock {
     /// It stands still until it is set running.
-    pub fn open(tid: u32, nominal_ns: u64, signal: c_int) -> io::Result<Self> {
-        let period_ns = draw_period(nominal_ns);
+    pub fn open(tid: u32, nominal_ns: u64, wanted_ns: u64, signal: c_int) -> io::Result<Self> {
+        let period_ns = draw_period(wanted_ns);
         let event = open(tid, period_ns)?;
         let (descriptor, owner) = (event.as_raw_fd(), [F_OWNER_TID, tid as c_int]);
         // SAFETY: the descriptor is open, and only the second call takes a pointer, to the two numbers that it reads.
@@ -39,7 +45,7 @@ impl ThreadClock {
             checked(libc::fcntl(descriptor, F_SETOWN_EX, owner.as_ptr()))?;
             checked(libc::fcntl(descriptor, libc::F_SETFL, libc::O_ASYNC))?;
         }
-        Ok(Self { event, nominal_ns, period_ns, samples: 0 })
+        Ok(Self { event, nominal_ns, wanted_ns, period_ns, samples: 0, owed_ns: 0 })
     }
 
     pub fn set_running(&mut self, is_running: bool) {
@@ -60,20 +66,36 @@ impl ThreadClock {
     pub fn weigh(&mut self, nominal_weight_ns: u64) -> u64 {
         let weight_ns = (nominal_weight_ns as f64 * self.period_ns as f64 / self.nominal_ns as f64) as u64;
         self.samples += 1;
-        if self.samples.is_multiple_of(SAMPLES_PER_PERIOD) {
-            let period_ns = draw_period(self.nominal_ns);
-            // SAFETY: the descriptor is open, and the kernel reads one number.
-            if unsafe { libc::ioctl(self.event.as_raw_fd(), perf::PERIOD.into(), &period_ns) } == 0 {
-                self.period_ns = period_ns;
-            }
+        let weight_ns = weight_ns.saturating_add(std::mem::take(&mut self.owed_ns));
+        if self.samples >= SAMPLES_PER_PERIOD {
+            self.redraw(self.wanted_ns);
         }
         weight_ns
     }
+
+    /// Call it when all its samples have been weighed. A longer period waits for a sample, or a thread that seldom runs
+    /// might never finish a countdown.
+    pub fn follow(&mut self, wanted_ns: u64) {
+        if wanted_ns < self.wanted_ns || (wanted_ns > self.wanted_ns && self.samples > 0) {
+            // On average, half of the old countdown has passed.
+            self.owed_ns += if self.samples > 0 { self.period_ns.min(wanted_ns) / 2 } else { 0 };
+            self.redraw(wanted_ns);
+        }
+    }
+
+    fn redraw(&mut self, wanted_ns: u64) {
+        let period_ns = draw_period(wanted_ns);
+        // SAFETY: the descriptor is open, and the kernel reads one number.
+        if unsafe { libc::ioctl(self.event.as_raw_fd(), perf::PERIOD.into(), &period_ns) } == 0 {
+            self.period_ns = period_ns;
+        }
+        (self.wanted_ns, self.samples) = (wanted_ns, 0);
+    }
 }
 
-fn draw_period(nominal_ns: u64) -> u64 {
-    let draw = hash::mix(hash::mix(sys::now_ns(), nominal_ns), 0) as f64 / u64::MAX as f64;
-    (nominal_ns as f64 * (PERIOD_SHARE.start + draw * (PERIOD_SHARE.end - PERIOD_SHARE.start))) as u64
+fn draw_period(wanted_ns: u64) -> u64 {
+    let draw = hash::mix(hash::mix(sys::now_ns(), wanted_ns), 0) as f64 / u64::MAX as f64;
+    (wanted_ns as f64 * (PERIOD_SHARE.start + draw * (PERIOD_SHARE.end - PERIOD_SHARE.start))) as u64
 }
 
 fn open(tid: u32, period_ns: u64) -> io::Result<OwnedFd> {

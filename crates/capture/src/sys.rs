@@ -36,6 +36,10 @@ pub fn now_ns() -> u64 {
     clock_ns(libc::CLOCK_MONOTONIC).unwrap_or(0)
 }
 
+pub fn since_boot_ns() -> Option<u64> {
+    clock_ns(libc::CLOCK_BOOTTIME)
+}
+
 pub fn thread_cpu_ns() -> u64 {
     clock_ns(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0)
 }
@@ -46,10 +50,18 @@ pub fn process_cpu_ns(pid: u32) -> Option<u64> {
     clock_ns(!(pid as libc::clockid_t) << 3 | SCHEDULER_TIME).filter(|_| pid != 0)
 }
 
-pub fn tick_ns() -> u64 {
-    // SAFETY: it writes one `timespec`. The coarse clock moves once a tick.
+/// The kernel's tick, which is the coarse clock's step. A sandbox that emulates the clocks claims 1 ns, and has none.
+pub fn real_tick_ns() -> Option<u64> {
+    const SHORTEST_TICK_NS: u64 = 100_000;
+    // SAFETY: it writes one `timespec`.
     let resolution = unsafe { filled(|time| libc::clock_getres(libc::CLOCK_MONOTONIC_COARSE, time)) };
-    resolution.map_or(4_000_000, nanoseconds).max(1)
+    resolution.ok().map(nanoseconds).filter(|&tick_ns| tick_ns >= SHORTEST_TICK_NS)
+}
+
+/// The step in which CPU timers see time. Emulated ones move in the unit that /proc counts in.
+pub fn tick_ns() -> u64 {
+    // SAFETY: it has no preconditions.
+    real_tick_ns().unwrap_or_else(|| 1_000_000_000 / unsafe { libc::sysconf(libc::_SC_CLK_TCK) }.max(1) as u64)
 }
 
 pub fn is_thread_of(pid: u32, tid: u32) -> bool {
@@ -60,6 +72,11 @@ pub fn is_thread_of(pid: u32, tid: u32) -> bool {
 pub fn user_id() -> u32 {
     // SAFETY: it has no preconditions.
     unsafe { libc::geteuid() }
+}
+
+pub fn page_bytes() -> u64 {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::getauxval(libc::AT_PAGESZ) }
 }
 
 pub fn limit(resource: libc::__rlimit_resource_t) -> libc::rlimit {
@@ -77,17 +94,22 @@ pub fn allow_all_descriptors() {
     set_soft_limit(libc::RLIMIT_NOFILE, limit(libc::RLIMIT_NOFILE).rlim_max);
 }
 
-/// Sleeps until the bell rings, unless it has rung since it showed `seen`.
-pub fn await_bell(bell: &AtomicU32, seen: u32, timeout: Duration) {
+/// Sleeps until the wakeups rings, unless it has rung since it showed `seen`.
+pub fn await_notice(wakeups: &AtomicU32, seen: u32, timeout: Duration) {
     let timeout = libc::timespec { tv_sec: timeout.as_secs() as i64, tv_nsec: timeout.subsec_nanos().into() };
     // SAFETY: it reads the word and the timeout.
-    unsafe { libc::syscall(libc::SYS_futex, bell.as_ptr(), libc::FUTEX_WAIT, seen, &timeout) };
+    unsafe { libc::syscall(libc::SYS_futex, wakeups.as_ptr(), libc::FUTEX_WAIT, seen, &timeout) };
 }
 
-pub fn ring_bell(bell: &AtomicU32) {
-    bell.fetch_add(1, Release);
+pub fn notify(wakeups: &AtomicU32) {
+    wakeups.fetch_add(1, Release);
     // SAFETY: waking only compares the address.
-    unsafe { libc::syscall(libc::SYS_futex, bell.as_ptr(), libc::FUTEX_WAKE, 1) };
+    unsafe { libc::syscall(libc::SYS_futex, wakeups.as_ptr(), libc::FUTEX_WAKE, 1) };
+}
+
+pub fn futex_wake_all(word: &AtomicU32) {
+    // SAFETY: waking only compares the address.
+    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE, i32::MAX) };
 }
 
 pub struct SystemName {

@@ -8,10 +8,11 @@ mod export;
 mod filters;
 mod help;
 mod input;
+mod logging;
 mod output;
 mod paths;
 mod program;
-mod recorder;
+mod recording;
 mod screen;
 mod template;
 mod terminal;
@@ -40,6 +41,7 @@ struct Arguments {
 fn main() -> ExitCode {
     let matches = help::commands().try_get_matches().unwrap_or_else(|error| help::with_tip(error).exit());
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    logging::start(arguments.command.shares_standard_streams());
     match arguments.command.execute(arguments.python) {
         Ok(status) => status,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,

@@ -3,14 +3,14 @@
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use capture::launch;
 use walk::loadable::Obstacle;
 
-use crate::recorder::sampling::EngineChoice;
+use crate::recording::sampling::EngineChoice;
 
 #[derive(clap::Args)]
 pub struct Program {
@@ -41,22 +41,46 @@ impl Program {
 
 /// Whether the program is to be sampled without the agent. Fails if it cannot be sampled as asked.
 pub fn needs_ptrace(name: &OsStr, engine: EngineChoice) -> Result<bool> {
+    const OTHER_BUILD: &str = "run the Python program that it starts directly, or use an ordinary build";
     let obstacle = launch::find_program(name).and_then(|executable| launch::obstacle(&executable));
     let Some(obstacle) = obstacle else { return Ok(engine == EngineChoice::Ptrace) };
     // The others would lose their rights or their leak check if they were traced, or cannot be unwound.
-    let advice = match (obstacle, engine) {
-        (Obstacle::Static | Obstacle::OtherLibc, EngineChoice::Auto | EngineChoice::Ptrace) => return Ok(true),
-        (Obstacle::Sanitizer, EngineChoice::Ptrace) => return Ok(true),
-        (Obstacle::Static | Obstacle::OtherLibc, _) => "use --engine ptrace",
-        (Obstacle::Sanitizer, _) => "use an ordinary build, or --engine ptrace with ASAN_OPTIONS=detect_leaks=0",
-        _ => "run the Python program that it starts directly, or use an ordinary build",
+    let (description, advice) = match (obstacle, engine) {
+        (Obstacle::Static | Obstacle::OtherLibc | Obstacle::OldGlibc, EngineChoice::Auto | EngineChoice::Ptrace)
+        | (Obstacle::Sanitizer, EngineChoice::Ptrace) => return Ok(true),
+        (Obstacle::FileCapability, EngineChoice::Ptrace) => {
+            bail!(
+                "cannot trace {}: it would lose its file capability; run a copy, or profile it as root",
+                name.display()
+            )
+        }
+        (Obstacle::FileCapability, _) => {
+            let _ = writeln!(
+                io::stderr(),
+                "coresample: warning: {} has a file capability, so the loader will keep the agent out; \
+                 run a copy, or profile it as root",
+                name.display()
+            );
+            return Ok(false);
+        }
+        (Obstacle::Static, _) => ("statically linked", "use --engine ptrace"),
+        (Obstacle::OtherLibc, _) => ("built for a C library other than glibc", "use --engine ptrace"),
+        (Obstacle::OldGlibc, _) => ("run with an older glibc than this build of coresample", "use --engine ptrace"),
+        (Obstacle::Sanitizer, _) => {
+            ("built with a sanitizer", "use an ordinary build, or --engine ptrace with ASAN_OPTIONS=detect_leaks=0")
+        }
+        (Obstacle::OtherAbi, _) => ("built for another architecture", OTHER_BUILD),
+        _ => ("set-user-ID or set-group-ID", OTHER_BUILD),
     };
-    bail!("cannot profile {}: it is {}, and so cannot load the agent; {advice}", name.display(), obstacle.description())
+    bail!("cannot profile {}: it is {description}, and so cannot load the agent; {advice}", name.display())
 }
 
 /// Fails for a script that cannot be read.
 fn is_script(path: &Path) -> Result<bool> {
-    if !path.extension().is_some_and(|ending| ["py", "pyw", "pyc", "pyz"].iter().any(|&known| ending == known)) {
+    if !path
+        .extension()
+        .is_some_and(|ending| ["py", "pyw", "pyc", "pyz", "pyzw", "zip"].iter().any(|&known| ending == known))
+    {
         return Ok(
             path.join("__main__.py").is_file() && launch::find_program(path.as_os_str()).is_none_or(|p| p.is_dir())
         );

@@ -1,6 +1,6 @@
 //! What just-in-time compilers say about their code.
 
-use stacks::fuzzed::{JitdumpParser, parse_numba_symbol, parse_perf_map};
+use runtimes::fuzzed::{JitdumpParser, parse_numba_symbol, parse_perf_map};
 
 pub fn maps() -> Vec<Vec<u8>> {
     vec!["7f00 10 py::f:/a b.py\n0x20\t0x4 g\r\n".into()]

@@ -2,7 +2,7 @@
 //!
 //! `tests/seeded.rs` runs each on seeded mutations of its examples, and `scripts/fuzz` under libFuzzer.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod choices;
 mod jit;

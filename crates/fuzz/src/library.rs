@@ -4,11 +4,12 @@ use std::fs;
 use std::ops::Range;
 use std::path::Path;
 use std::process::Command;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
-use stacks::module_names::ModuleNames;
-use stacks::source_paths::SourcePaths;
-use stacks::symbols::Symbols;
+use binary::symbols::Symbols;
+use runtimes::Locators;
+use runtimes::locate::{Host, LoadedModule};
+use runtimes::{Options, Session};
 use walk::elf::{Image, Segments};
 use walk::loadable::{self, Files, HEAD_BYTES};
 
@@ -35,7 +36,7 @@ impl Library {
             .status();
         assert!(status.expect("the targets need a C compiler").success());
         let bytes = &*fs::read(folder.path().join("geo.so")).unwrap().leak();
-        let symbols = Symbols::new(bytes, Path::new(PATH), |_| None);
+        let symbols = Symbols::new(bytes, Path::new(PATH), Arc::new(binary::OwnFiles));
         let start = symbols.symbols().map(|symbol| symbol.extent.start).min().unwrap();
         Self { bytes, code: start..start + 512 }
     }
@@ -43,12 +44,12 @@ impl Library {
 
 /// The names of the functions at every few bytes of the code.
 fn names_in(bytes: &'static [u8]) -> Vec<String> {
-    let path = Path::new(PATH);
-    let (symbols, names) = (Symbols::new(bytes, path, |_| None), ModuleNames::new(path, &SourcePaths::default()));
-    names.line_rows(&symbols, 0..u64::MAX);
-    names.inferred(&symbols);
-    let frames = LIBRARIES[0].code.clone().step_by(8).flat_map(|address| names.frames_at(&symbols, address));
-    frames.filter_map(|frame| Some(frame.source.name?.short)).collect()
+    let module = Session::new(Options::default()).open(Path::new(PATH), bytes);
+    module.line_rows(0..u64::MAX);
+    runtimes::fuzzed::inferred_names(&module.binary.symbols);
+    let frames = LIBRARIES[0].code.clone().step_by(8).flat_map(|address| module.frames(address).to_vec());
+    let named = frames.filter(|frame| !frame.function.flags.contains(profile::FunctionFlags::UNNAMED));
+    named.map(|frame| frame.function.name.clone()).collect()
 }
 
 pub fn binaries() -> Vec<Vec<u8>> {
@@ -57,9 +58,13 @@ pub fn binaries() -> Vec<Vec<u8>> {
 
 pub fn binary(bytes: &[u8]) -> bool {
     let bytes = &*bytes.to_vec().leak();
-    loadable::obstacle(&OneFile(bytes), bytes);
+    loadable::obstacle(&OneFile(bytes), bytes, loadable::Needs { glibc_minor: 34, known_loader: 0 });
+    loadable::newest_glibc(&bytes);
     Segments::of_file(&bytes).and_then(|table| table.identity(&bytes, |segment| segment.offset));
-    let is_interpreter = stacks::cpython::find_runtime(Image { bytes, bias: 0 }, None).is_some();
+    let (path, image, host): (_, _, Arc<dyn Host>) =
+        (Path::new(PATH), Some(Image { bytes, bias: 0 }), Arc::new(binary::OwnFiles));
+    let module = LoadedModule { path, identity: 0, start: 0, image, executable_path: path, executable: None };
+    let is_interpreter = Locators::default().locate(&module, &host).is_some();
     !names_in(bytes).is_empty() && is_interpreter
 }
 
@@ -93,7 +98,15 @@ impl Files for OneFile {
         buffer.iter_mut().zip(*file).map(|(place, byte)| *place = *byte).count()
     }
 
-    fn is_set_uid(&self, _: &Self::File) -> bool {
-        false
+    fn privilege(&self, _: &Self::File) -> Option<loadable::Obstacle> {
+        None
+    }
+
+    fn id(&self, _: &[u8]) -> Option<u64> {
+        Some(1)
+    }
+
+    fn read_link<'a>(&self, _: &[u8], _: &'a mut [u8]) -> Option<&'a [u8]> {
+        None
     }
 }

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use protocol::ring::{Control, Ring};
 use walk::Memory;
 use walk::cpython::{self, Build, CodeObject, Layout, Runtime, Step, ThreadStates, Version};
-use walk::ring::{Control, Ring};
 
 use crate::choices::Choices;
 
@@ -16,7 +16,9 @@ pub const VERSIONS: [u16; 11] = [207, 306, 307, 308, 309, 310, 311, 312, 313, 31
 pub fn ring(bytes: &[u8]) -> bool {
     let choices = &mut Choices(bytes);
     let (control, words) = (Control::default(), [const { AtomicU64::new(0) }; 64]);
-    let ring = Ring::new(&control, &words).unwrap();
+    // SAFETY: the words are damaged only between two uses of the ring.
+    #[expect(unsafe_code)]
+    let ring = unsafe { Ring::new(&control, &words) }.unwrap();
     let (mut expected, mut is_intact, mut has_read) = (VecDeque::new(), true, false);
     while !choices.0.is_empty() {
         match choices.byte() {

@@ -1,11 +1,10 @@
 //! What PyPy says about its compiled code: the JIT's log, and its code map.
 
-use std::path::Path;
-
+use capture::Event;
 use profile::{FrameFlags, FunctionFlags};
-use walk::arch::{PC, Registers, SP};
+use protocol::arch::{PC, Registers, SP};
+use protocol::record::{LoadHeader, PythonEntry, SampleHeader, Span, kind};
 use walk::pypy::{LogHeader, MappedCode, MappedFrame, entry};
-use walk::record::{LoadHeader, PythonEntry, SampleHeader, Span, kind};
 use zerocopy::IntoBytes;
 
 use crate::library::LIBRARIES;
@@ -73,7 +72,7 @@ pub fn pypy_log(text: &[u8]) -> bool {
             let code_header = LogHeader { code_address: TRACES.start, ..header };
             let pieces = before.chunks(piece_bytes).map(|piece| (header, piece));
             for (header, bytes) in pieces.chain([(code_header, &machine_code()[..]), (header, last)]) {
-                recorder.feed(kind::PYPY_LOG, &[header.as_bytes(), bytes].concat());
+                recorder.feed(kind::JIT_LOG, &[header.as_bytes(), bytes].concat());
             }
         }
         compiled_stacks(recorder)
@@ -91,14 +90,14 @@ pub fn code_maps() -> Vec<Vec<u8>> {
 
 pub fn pypy_code_map(bytes: &[u8]) -> bool {
     let mut recorder = pypy();
-    recorder.feed(kind::PYPY_LOG, &[LogHeader::default().as_bytes(), bytes].concat());
+    recorder.feed(kind::JIT_LOG, &[LogHeader::default().as_bytes(), bytes].concat());
     compiled_stacks(recorder).iter().any(|stack| stack.len() > 1)
 }
 
 fn pypy() -> Recorder {
-    let mut recorder = Recorder::new(&LIBRARIES[0]);
+    let mut recorder = Recorder::without_modules(&LIBRARIES[0]);
     let header = LoadHeader { bias: 2 * BIAS, start: 2 * BIAS, end: 2 * BIAS + 0x4000, ..LoadHeader::default() };
-    recorder.assembler.load_module(KEY, &header, Path::new("/nonexistent/libpypy3.9-c.so"), None);
+    recorder.assembler.add(KEY, Event::Loaded { header, path: "/nonexistent/libpypy3.9-c.so".into(), bytes: None });
     recorder
 }
 

@@ -23,19 +23,19 @@ pub fn records() -> Vec<Vec<u8>> {
 pub fn recording_file(bytes: &[u8]) -> bool {
     let Ok(part) = read(bytes, Detail::Samples) else { return false };
     let regions = filter::regions(part.clone(), &["*".parse().unwrap()]);
-    assert!(regions.total_ns() <= part.total_ns());
+    assert!(regions.total() <= part.total());
     part.runs.iter().for_each(|(run, _)| _ = part.recorded_ns(run));
     let mut merger = Merger::new(Detail::Totals);
     if merger.add(&part).and_then(|()| merger.add(&read(STORED, Detail::Samples).unwrap())).is_err() {
         return false;
     }
     let profile = merger.finish();
-    let whole_ns = profile.total_ns();
+    let whole_ns = profile.total();
     for sample in &profile.samples {
-        assert!(profile.runs.get(profile.processes[profile.threads[sample.thread].process].run).is_some());
+        assert!(profile.runs.get(profile.processes[profile.tracks[sample.track].process].run).is_some());
     }
     let view = filter::fold_libraries(fold_plumbing(profile));
-    assert_eq!(CallTree::new(&view).functions().iter().map(|(_, cost)| cost.own.ns).sum::<u64>(), whole_ns);
+    assert_eq!(CallTree::new(&view).functions().iter().map(|(_, cost)| cost.own.value).sum::<u64>(), whole_ns);
     true
 }
 

@@ -1,12 +1,11 @@
 //! What an agent sends, through the assembler and into a recording.
 
-use std::path::Path;
-
+use capture::{Event, Started};
 use profile::Run;
 use profile::recording::{Detail, Writer, read};
-use stacks::{Assembler, NewProcess, Options};
-use walk::arch::Registers;
-use walk::record::{CodeHeader, LoadHeader, PythonEntry, Record, SampleHeader, Span, kind};
+use protocol::arch::{REGISTER_COUNT, Registers};
+use protocol::record::{CodeHeader, LoadHeader, PythonEntry, Record, SampleHeader, Span, kind};
+use recorder::{Assembler, Options};
 use zerocopy::IntoBytes;
 
 use crate::choices::{self, Choices};
@@ -25,34 +24,43 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn new(library: &'static Library) -> Self {
+        let mut recorder = Self::without_modules(library);
+        recorder.load(LoadHeader { bias: BIAS, start: BIAS, end: BIAS + 0x4000, ..LoadHeader::default() });
+        recorder
+    }
+
+    pub fn without_modules(library: &'static Library) -> Self {
         let options =
-            Options { keep_source: true, source_paths: Default::default(), map_file: |_| None, list_generated: true };
+            Options { naming: runtimes::Options { keep_source: true, ..Default::default() }, ..Options::default() };
         let mut assembler = Assembler::new(Run::default(), 0, options);
-        let process = NewProcess {
+        let process = Started {
             pid: u32::MAX,
             parent_pid: 0,
             time_ns: 0,
             executable: PATH.into(),
             command: Vec::new(),
             directory: Some("/nonexistent".into()),
+            rank: None,
+            processor: Default::default(),
             memory: Box::new(library.bytes),
+            host: std::sync::Arc::new(binary::OwnFiles),
         };
-        assembler.start_process(KEY, process);
-        let mut recorder = Self { assembler, library, has_weight: false };
-        recorder.load(LoadHeader { bias: BIAS, start: BIAS, end: BIAS + 0x4000, ..LoadHeader::default() });
-        recorder
+        assembler.add(KEY, Event::Started(process.into()));
+        Self { assembler, library, has_weight: false }
     }
 
     fn load(&mut self, header: LoadHeader) {
-        self.assembler.load_module(KEY, &header, Path::new(PATH), Some(self.library.bytes));
+        self.assembler.add(KEY, Event::Loaded { header, path: PATH.into(), bytes: Some(self.library.bytes) });
     }
 
     pub fn feed(&mut self, kind: u32, bytes: &[u8]) {
         match Record::parse(kind, bytes) {
             Some(Record::Load { header, .. }) => self.load(header),
             Some(record) => {
-                self.has_weight |= matches!(&record, Record::Sample(sample) if sample.header.user_ns > 0);
-                self.assembler.add_record(KEY, &record);
+                let is_timed =
+                    |header: &SampleHeader| header.user_ns > 0 && header.flags & SampleHeader::ALLOCATING == 0;
+                self.has_weight |= matches!(&record, Record::Sample(sample) if is_timed(&sample.header));
+                Event::from_record(&record).into_iter().for_each(|event| self.assembler.add(KEY, event));
             }
             None => {}
         }
@@ -61,11 +69,11 @@ impl Recorder {
     /// No sample may vanish, and the recording must read back whole.
     pub fn finish(mut self) -> bool {
         self.assembler.finish();
-        let total_ns = self.assembler.profile().total_ns();
+        let total_ns = self.assembler.profile().total();
         assert!(total_ns > 0 || !self.has_weight);
         let mut writer = Writer::new(Vec::new()).unwrap();
         writer.append(self.assembler.profile()).unwrap();
-        assert_eq!(read(&writer.into_inner()[..], Detail::Samples).unwrap().total_ns(), total_ns);
+        assert_eq!(read(&writer.into_inner()[..], Detail::Samples).unwrap().total(), total_ns);
         total_ns > 0
     }
 }
@@ -132,23 +140,25 @@ fn sample(choices: &mut Choices, library: &Library, is_wild: bool) -> Vec<u8> {
         kind: choices.count(3) as u32,
     };
     let entries: Vec<_> = (0..stack[0] % 7).map(entry).collect();
-    let mut registers = Registers::all(std::array::from_fn(|_| word(choices, library)));
-    registers.set(walk::arch::SP, Some(choices.or_wild(STACK)));
+    let mut registers =
+        Registers::from_iter((0..REGISTER_COUNT as u8).map(|register| (register, word(choices, library))));
+    registers.set(protocol::arch::SP, Some(choices.or_wild(STACK)));
     registers.set(choices.count(40) as u8, None);
-    let mut span = |len| match is_wild {
-        true => Span { address: choices.or_wild(STACK), len: choices.or_wild(len) },
-        false => Span { address: STACK, len },
-    };
+    let mut or_wild = |usual| if is_wild { choices.or_wild(usual) } else { usual };
+    let [user_ns, kernel_ns, flags] = [1000, 1, 0].map(&mut or_wild);
+    let mut span = |len| Span { address: or_wild(STACK), len: or_wild(len) };
     let [whole, changed, top] = [size_of_val(&stack) as u64, size_of_val(&stack) as u64, 0].map(&mut span);
     let header = SampleHeader {
+        clock_ns: choices.number(),
+        page_faults: 0,
         time_ns: choices.number(),
-        user_ns: choices.or_wild(1000),
-        kernel_ns: choices.or_wild(1),
+        user_ns,
+        kernel_ns,
         registers,
         stack: whole,
         top,
         tid: choices.count(2) as u32,
-        flags: choices.or_wild(0) as u32,
+        flags: flags as u32,
         entries_kept: choices.number() as u32,
         entries_new: entries.len() as u32,
         span_count: 1,

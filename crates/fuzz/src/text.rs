@@ -1,8 +1,7 @@
 //! Line tables, names and source text.
 
-use stacks::fuzzed::{GeneratedFile, is_source};
-use stacks::python::QualifiedNames;
-use stacks::symbols::Name;
+use binary::symbols::Name;
+use runtimes::fuzzed::{GeneratedFile, QualifiedNames, is_source};
 use walk::cpython::{Version, lines};
 
 use crate::memory::VERSIONS;

@@ -42,15 +42,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut writer = Writer::new(BufWriter::new(io::stdout().lock()))?;
     for index in 0..samples {
         let stack = leaves[random.rank_below(paths) as usize];
-        builder.profile.samples.push(Sample {
-            time_ns: index / THREADS * PERIOD_NS,
-            weight_ns: PERIOD_NS - 5000 + random.below(10_000),
-            address: 64 * u64::from(builder.profile.stacks[stack].frame.0) + random.below(ADDRESSES_PER_LINE),
-            thread: ThreadId((index % THREADS) as u32),
-            stack,
-            count: 1,
-            activity: Activity::User,
-        });
+        let (time_ns, track) = (index / THREADS * PERIOD_NS, TrackId((index % THREADS) as u32));
+        let sample = Sample::new(Metric::Time, PERIOD_NS - 5000 + random.below(10_000), time_ns, track, stack);
+        let address = 64 * u64::from(builder.profile.stacks[stack].frame.0) + random.below(ADDRESSES_PER_LINE);
+        builder.profile.samples.push(Sample { address, ..sample });
         if index % SAMPLES_PER_CHUNK == 0 {
             writer.append(&mut builder.profile)?;
         }
@@ -62,10 +57,18 @@ fn add_threads(profile: &mut Profile, duration_ns: u64) {
     let ending = Some(Ending { duration_ns, exit: None, steal_ns: 0, throttled_ns: 0 });
     let (executable, command) = ("synthetic".to_owned(), vec!["synthetic".to_owned()]);
     let run = profile.runs.push(Run { command: command.clone(), rate: 1000, ending, ..Run::default() });
-    let process =
-        profile.processes.push(Process { run, pid: 1, parent: None, executable, command, rank: None, started_ns: 0 });
+    let process = profile.processes.push(Process {
+        run,
+        pid: 1,
+        parent: None,
+        executable,
+        command,
+        rank: None,
+        started_ns: 0,
+        title: None,
+    });
     for tid in 1..=THREADS as u32 {
-        profile.threads.push(Thread { process, tid, name: format!("worker-{tid}") });
+        profile.tracks.push(Track::thread(process, tid, format!("worker-{tid}")));
     }
 }
 

@@ -1,4 +1,4 @@
-//! Self and total time of anything that a stack node can be said to belong to.
+//! The self and total weight of anything that a stack node can be said to belong to.
 
 use std::cmp::Reverse;
 use std::hash::Hash;
@@ -12,7 +12,7 @@ pub struct CallTree<'a> {
     pub profile: &'a Profile,
     pub whole: Weight,
     costs: Table<StackId, Cost>,
-    /// The stacks that have time in or below them, depth first, each with its depth.
+    /// The stacks that have weight in or below them, depth first, each with its depth.
     order: Vec<(StackId, u32)>,
 }
 
@@ -28,10 +28,11 @@ impl<'a> CallTree<'a> {
     }
 
     pub fn of_samples(profile: &'a Profile, wanted: impl Fn(&Sample) -> bool) -> Self {
-        Self::of_these(profile, profile.samples.iter().filter(|sample| wanted(sample)))
+        Self::of_these(profile, profile.shown_samples().filter(|sample| wanted(sample)))
     }
 
-    pub(crate) fn of_these(profile: &'a Profile, samples: impl IntoIterator<Item = &'a Sample>) -> Self {
+    /// The samples may be of any one metric.
+    pub fn of_these(profile: &'a Profile, samples: impl IntoIterator<Item = &'a Sample>) -> Self {
         let mut costs = profile.stacks.map(|_| Cost::default());
         for sample in samples {
             costs[sample.stack].own += Weight::of(sample);
@@ -47,6 +48,11 @@ impl<'a> CallTree<'a> {
         Self { profile, whole, costs, order }
     }
 
+    /// The 95% margin of error of a part's share of the whole, from 0 to 1.
+    pub fn margin_of(&self, part: Weight) -> f64 {
+        part.margin_in(self.whole, self.profile.metric)
+    }
+
     pub fn cost(&self, stack: StackId) -> Cost {
         self.costs[stack]
     }
@@ -56,13 +62,13 @@ impl<'a> CallTree<'a> {
         self.costs.iter().map(|(stack, cost)| (stack, cost.own)).filter(|&(_, own)| own != Weight::default())
     }
 
-    /// The share of the time, from 0 to 1, that ends in the stacks for which this holds.
+    /// The share of the whole, from 0 to 1, that ends in the stacks for which this holds.
     pub fn share_ending_in(&self, holds: impl Fn(StackId) -> bool) -> f64 {
         let chosen = self.leaves().filter(|&(stack, _)| holds(stack));
         chosen.map(|(_, weight)| weight).sum::<Weight>().share_of(self.whole)
     }
 
-    /// The cost of each key that has any, by falling self time, then total time.
+    /// The cost of each key that has any, by falling self weight, then total weight.
     pub fn by_stack<K: Copy + Ord + Hash>(&self, key_of: impl Fn(StackId) -> Option<K>) -> Vec<(K, Cost)> {
         let mut row_of = FxHashMap::default();
         let mut rows: Vec<(K, Cost)> = Vec::new();
@@ -85,7 +91,7 @@ impl<'a> CallTree<'a> {
                 open.push((row, depth));
             }
         }
-        rows.sort_unstable_by_key(|&(key, cost)| (Reverse((cost.own.ns, cost.total.ns)), key));
+        rows.sort_unstable_by_key(|&(key, cost)| (Reverse((cost.own.value, cost.total.value)), key));
         rows
     }
 
@@ -98,7 +104,7 @@ impl<'a> CallTree<'a> {
         self.by_frame(|frame| Some(frame.function))
     }
 
-    /// The edges of the call graph. `total` is the time during which the call was on the stack.
+    /// The edges of the call graph. `total` is the weight of the samples that have the call on their stack.
     pub fn calls(&self) -> Vec<(Call, Cost)> {
         let Profile { stacks, frames, .. } = self.profile;
         let function = |stack: StackId| frames[stacks[stack].frame].function;
@@ -127,7 +133,7 @@ impl Profile {
         self.innermost(|frame| !self.functions[frame.function].is_state() && !frame.flags.contains(FrameFlags::INLINED))
     }
 
-    /// The layer in which the samples that end in this stack spent their time.
+    /// The layer of the stack's leaf.
     pub fn leaf_layer(&self, stack: StackId) -> Layer {
         self.function_of(self.stacks[stack].frame).layer
     }

@@ -59,11 +59,11 @@ impl Builder {
         frames.into_iter().fold(None, |parent, frame| Some(self.stack(parent, frame)))
     }
 
-    pub(crate) fn clear_indices(&mut self, forgotten: Forget) {
-        if forgotten >= Forget::Stacks {
+    pub(crate) fn clear_indices(&mut self, compaction: Compaction) {
+        if compaction >= Compaction::Stacks {
             self.stacks.clear();
         }
-        if forgotten >= Forget::Code {
+        if compaction >= Compaction::Code {
             self.modules.clear();
             self.files.clear();
             self.functions.clear();

@@ -43,6 +43,11 @@ impl Layer {
         matches!(self, Self::Python | Self::PyPyJit)
     }
 
+    /// Whether it is written like Python, and compiled ahead of time without an interpreter's frames.
+    pub fn is_compiled_python(self) -> bool {
+        self == Self::Cython
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Python => "Python",
@@ -76,6 +81,10 @@ bitflags! {
         const UNWIND_TABLES = 1 << 2;
         /// The C library, the loader and their kin, which every program has.
         const SYSTEM = 1 << 3;
+        /// Go's linker made it, so a C compiler's options are no cure for what it lacks.
+        const GO = 1 << 4;
+        /// Its C was generated from Python without a trace of the lines, so no option of the C compiler brings them.
+        const TRANSLATED = 1 << 5;
     }
 }
 
@@ -97,6 +106,9 @@ impl SourceFile {
         base_name(&self.path)
     }
 }
+
+/// Why no file has a text, if the user has asked for that.
+pub const NO_SOURCE: &str = "it was recorded with --no-source";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Source {
@@ -164,6 +176,18 @@ bitflags! {
         const APPROXIMATE_LINE = 1 << 1;
         /// Python code that ran as machine code.
         const COMPILED = 1 << 2;
+        /// On the root of a worker's stack: it has no caller because several threads may have asked for the work.
+        const SEVERAL_CALLERS = 1 << 3;
+        /// In a task's stack, the frame is not the task's but has called its event loop.
+        const RUNS_LOOP = 1 << 8;
+        /// Not stored: a view that hides the reason for a wait keeps [it](crate::state::Wait::flags) in the leaf.
+        const WAIT = 0xf << 27;
+        /// On `[kernel]`: the instruction above it was a system call.
+        const SYSTEM_CALL = 1 << 12;
+        /// On `[kernel]`: it was any other instruction.
+        const PAGE_FAULT = 1 << 13;
+        /// The instruction checks an index, or wraps a negative one, in code that a compiler added to the line.
+        const BOUNDS_CHECK = 1 << 14;
         /// Not stored: a view puts it on the leaf of a stack that waited in MPI, whose call it may hide.
         const WAITS_IN_MPI = 1 << 31;
     }

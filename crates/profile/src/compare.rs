@@ -12,23 +12,30 @@ use crate::*;
 /// Hundreds of functions are compared at once, so the usual two standard deviations would flag several by chance.
 const NOISE_DEVIATIONS: f64 = 3.0;
 
-/// One amount of time, before and after.
+/// One amount, before and after.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Change {
     pub old: Weight,
     pub new: Weight,
     /// Sampling alone could make a difference of this size.
-    pub noise_ns: u64,
+    pub noise: u64,
 }
 
 impl Change {
-    /// Positive if it got slower.
-    pub fn growth_ns(&self) -> i64 {
-        self.new.ns as i64 - self.old.ns as i64
+    /// For parts of these two wholes.
+    pub fn between(trees: [&CallTree; 2], old: Weight, new: Weight) -> Self {
+        // One imagined sample on each side gives a function that is absent there some noise too.
+        let imagined: f64 = trees.iter().map(|tree| tree.whole.typical_sample(tree.profile.metric).powi(2)).sum();
+        let deviation = (old.variance + new.variance + imagined).sqrt();
+        Self { old, new, noise: (NOISE_DEVIATIONS * deviation) as u64 }
+    }
+
+    pub fn growth(&self) -> i64 {
+        self.new.value as i64 - self.old.value as i64
     }
 
     pub fn is_significant(&self) -> bool {
-        self.growth_ns().unsigned_abs() > self.noise_ns
+        self.growth().unsigned_abs() > self.noise
     }
 }
 
@@ -44,28 +51,27 @@ pub struct FunctionChange {
 pub struct Comparison {
     pub whole: Change,
     pub functions: Vec<FunctionChange>,
+    /// For each side, a number for each function with weight. Those that are compared with each other have the same.
+    pub pairs: [FxHashMap<FunctionId, usize>; 2],
 }
 
 pub fn compare(old: &CallTree, new: &CallTree) -> Comparison {
     let trees = [old, new];
-    // One imagined sample on each side gives a function that is absent there some noise too.
-    let typical = |tree: &&CallTree| (tree.whole.ns as f64 / tree.whole.samples.max(1) as f64).powi(2);
-    let imagined: f64 = trees.iter().map(typical).sum();
-    let change = |old: Weight, new: Weight| {
-        let deviation = (old.variance + new.variance + imagined).sqrt();
-        Change { old, new, noise_ns: (NOISE_DEVIATIONS * deviation) as u64 }
-    };
+    let change = |old, new| Change::between(trees, old, new);
 
     let identities = trees
         .map(|tree| tree.functions().into_iter().map(|(id, _)| (id, identity(tree.profile, id))).collect::<Vec<_>>());
     let ambiguous: FxHashSet<&[String]> = identities.iter().flat_map(|side| ambiguous_prefixes(side)).collect();
     let mut sides = BTreeMap::<&[String], [(Option<FunctionId>, Cost); 2]>::new();
+    let (mut numbers, mut pairs) = (FxHashMap::default(), [(); 2].map(|()| FxHashMap::default()));
     for (side, (tree, identities)) in trees.iter().zip(&identities).enumerate() {
         // The heaviest function of each key stands for it.
         let mut leaders = FxHashMap::default();
         let mut leader_of = tree.profile.functions.map(|_| None);
         for (id, identity) in identities {
             let key = (1..identity.len()).map(|len| &identity[..len]).find(|key| !ambiguous.contains(key));
+            let next = numbers.len();
+            pairs[side].insert(*id, *numbers.entry(key.unwrap_or(identity)).or_insert(next));
             leader_of[*id] = Some(*leaders.entry(key.unwrap_or(identity)).or_insert(*id));
         }
         let costs: FxHashMap<_, _> = tree.by_frame(|frame| leader_of[frame.function]).into_iter().collect();
@@ -79,7 +85,7 @@ pub fn compare(old: &CallTree, new: &CallTree) -> Comparison {
         own: change(before.own, after.own),
         total: change(before.total, after.total),
     });
-    Comparison { whole: change(old.whole, new.whole), functions: functions.collect() }
+    Comparison { whole: change(old.whole, new.whole), functions: functions.collect(), pairs }
 }
 
 /// What tells a function from others, the most stable part first.

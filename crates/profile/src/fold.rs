@@ -1,4 +1,6 @@
 //! The default view: interpreter plumbing is folded away, and the interpreter's own work at the leaf stays.
+//!
+//! A block of memory belongs to the code that asked for it, so for the heap's samples the allocator's frames go too.
 
 use crate::*;
 
@@ -45,6 +47,10 @@ pub fn fold_plumbing(mut profile: Profile) -> Profile {
 
     let mut folded: Table<StackId, Folded> = Table::default();
     for (_, &Stack { parent, frame }) in profile.stacks.iter() {
+        let parent = parent.and_then(|id| match profile.stacks[id] {
+            caller if is_split_off(&profile, caller.frame, frame) => caller.parent,
+            _ => Some(id),
+        });
         let above = parent.map_or(Folded { only_startup: true, ..Folded::default() }, |parent| folded[parent]);
         let settle = |stack| Folded { settled: Some(stack), working: Some(stack), ..Folded::default() };
         folded.push(match roles[frame] {
@@ -65,6 +71,12 @@ pub fn fold_plumbing(mut profile: Profile) -> Profile {
 
     let mut leaves = profile.stacks.map(|_| None);
     for sample in &mut profile.samples {
+        let asker = if sample.metric.is_heap() { asker(&profile.stacks, &roles, sample) } else { None };
+        if let Some(stack) = asker.and_then(|asker| folded[asker].settled) {
+            let is_untouched = sample.activity == Activity::Untouched;
+            sample.stack = if is_untouched { child(Some(stack), profile.stacks[sample.stack].frame) } else { stack };
+            continue;
+        }
         sample.stack = *leaves[sample.stack].get_or_insert_with(|| {
             let mut upwards = std::iter::successors(Some(sample.stack), |&stack| profile.stacks[stack].parent);
             let leaf =
@@ -78,6 +90,25 @@ pub fn fold_plumbing(mut profile: Profile) -> Profile {
     }
     profile.stacks = stacks.finish();
     profile
+}
+
+/// GCC may split a function in two, and describes the second part as a call of itself from its first line.
+fn is_split_off(profile: &Profile, caller: FrameId, callee: FrameId) -> bool {
+    let (caller, callee) = (&profile.frames[caller], &profile.frames[callee]);
+    caller.function == callee.function
+        && (caller.flags | callee.flags).contains(FrameFlags::INLINED)
+        && caller.line > 0
+        && caller.line == profile.functions[caller.function].line
+        && caller.line < callee.line
+}
+
+/// The part of an allocation's stack that ends above the C library and the interpreter, if there is one.
+fn asker(stacks: &Table<StackId, Stack>, roles: &Table<FrameId, Role>, sample: &Sample) -> Option<StackId> {
+    let upwards = std::iter::successors(Some(sample.stack), |&stack| stacks[stack].parent);
+    let is_allocator = |role| matches!(role, Role::Startup | Role::Interpreter | Role::Accessor | Role::Glue);
+    upwards
+        .skip(usize::from(sample.activity == Activity::Untouched))
+        .find(|&stack| !is_allocator(roles[stacks[stack].frame]))
 }
 
 fn role(profile: &Profile, frame: &Frame) -> Role {

@@ -2,20 +2,21 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::recording::{Detail, MAX_TOTAL_NS};
+use crate::memory::MemoryUsage;
+use crate::recording::{Detail, MAX_TOTAL};
 use crate::totals::Totals;
 use crate::*;
 
-/// With more rows than this, threads no longer have their own.
+/// With more rows than this, tracks no longer have their own.
 const MAX_ROWS: usize = 100_000;
 /// With more samples than this, a timeline gets coarser. No viewer takes as many.
 const MAX_TIMED_ROWS: usize = 2_000_000;
 const FINEST_STEP_NS: u64 = 10_000_000;
 
-/// What is still known of threads and ranks when their samples have been pooled.
+/// What is still known of tracks and ranks when their samples have been pooled.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pooled {
-    pub(crate) threads: Table<ThreadId, ThreadTime>,
+    pub(crate) tracks: Table<TrackId, TrackTotal>,
     pub(crate) imbalance: Imbalance,
 }
 
@@ -24,12 +25,12 @@ pub struct Pooled {
 #[error("brings the total to more than a century; merge fewer recordings, or choose threads with a filter")]
 pub struct TooMuch;
 
-/// Filter each profile before it is added: afterwards, its threads may no longer be told apart.
+/// Filter each profile before it is added: afterwards, its tracks may no longer be told apart.
 pub struct Merger {
     builder: Builder,
     detail: Detail,
     max_rows: usize,
-    total_ns: u64,
+    total: u64,
     code_places: FxHashSet<(ModuleId, u64)>,
     /// Kept from the first profile on, since it cannot be made later.
     pooled: Pooled,
@@ -40,7 +41,7 @@ pub struct Merger {
 }
 
 struct Ids {
-    threads: Table<ThreadId, ThreadId>,
+    tracks: Table<TrackId, TrackId>,
     functions: Table<FunctionId, FunctionId>,
     stacks: Table<StackId, StackId>,
 }
@@ -51,16 +52,20 @@ impl Merger {
     }
 
     pub fn with_limit(detail: Detail, max_rows: usize) -> Self {
-        let (builder, total_ns, code_places, pooled, pool, step_ns) = Default::default();
-        Self { builder, detail, max_rows, total_ns, code_places, pooled, pool, step_ns }
+        let detail = if matches!(detail, Detail::Causes | Detail::Outline) { Detail::Stacks } else { detail };
+        let (builder, total, code_places, pooled, pool, step_ns) = Default::default();
+        Self { builder, detail, max_rows, total, code_places, pooled, pool, step_ns }
     }
 
     /// `part` is the profile of one recording.
     pub fn add(&mut self, part: &Profile) -> Result<(), TooMuch> {
-        self.total_ns = Some(self.total_ns + part.total_ns()).filter(|&ns| ns <= MAX_TOTAL_NS).ok_or(TooMuch)?;
+        let total = part.samples.iter().try_fold(self.total, |total, sample| total.checked_add(sample.value));
+        self.total = total.filter(|&total| total <= MAX_TOTAL).ok_or(TooMuch)?;
+        self.builder.profile.metric = part.metric;
+        self.builder.profile.ownership.join(&part.ownership);
         let ids = self.add_tables(part);
         let translate = |sample: &Sample| Sample {
-            thread: ids.threads[sample.thread],
+            track: ids.tracks[sample.track],
             stack: ids.stacks[sample.stack],
             address: if self.detail == Detail::Stacks { 0 } else { sample.address },
             ..*sample
@@ -72,7 +77,7 @@ impl Merger {
         }
 
         let rows = &mut self.builder.profile.samples;
-        part.thread_times().rows().iter().for_each(|&time| _ = self.pooled.threads.push(time));
+        part.track_totals().rows().iter().for_each(|&time| _ = self.pooled.tracks.push(time));
         self.pooled.imbalance.join(&part.imbalance(), &ids.functions);
         if self.pool.is_none() {
             Totals::default().add(rows, &batch);
@@ -81,7 +86,7 @@ impl Merger {
             }
             batch = std::mem::take(rows);
         }
-        batch.iter_mut().for_each(|sample| sample.thread = ThreadId(0));
+        batch.iter_mut().for_each(|sample| sample.track = TrackId(0));
         self.pool.get_or_insert_default().add(rows, &batch);
         Ok(())
     }
@@ -107,17 +112,18 @@ impl Merger {
     pub fn finish(self) -> Profile {
         let mut profile = Profile { pooled: self.pool.and(Some(self.pooled)), ..self.builder.profile };
         if let Some(step_ns) = self.step_ns {
-            profile.runs[RunId(0)].notes.push(format!(
-                "The recordings have too many samples for one timeline, so like ones are added up over {} ms. Totals \
-                 are exact. Choose fewer with --rank, or a part with --from and --to.",
-                step_ns / 1_000_000
-            ));
+            profile.runs[RunId(0)].note(Note::CoarseTimeline { step_ns });
         }
         let start = profile.runs.rows().iter().map(|run| run.started_unix_ns).min().unwrap_or(0);
-        let delays = profile.runs.map(|run| (run.started_unix_ns - start).min(MAX_TOTAL_NS));
-        let thread_delays = profile.threads.map(|thread| delays[profile.processes[thread.process].run]);
-        profile.samples.iter_mut().for_each(|sample| sample.time_ns += thread_delays[sample.thread]);
+        let delays = profile.runs.map(|run| (run.started_unix_ns - start).min(MAX_TOTAL));
+        let track_delays = profile.tracks.map(|track| delays[profile.processes[track.process].run]);
+        profile.samples.iter_mut().for_each(|sample| sample.time_ns += track_delays[sample.track]);
         profile.marks.iter_mut().for_each(|mark| mark.time_ns = mark.time_ns.saturating_add(delays[mark.run]));
+        for usage in &mut profile.memory_usage {
+            let delay = |time_ns: &mut u64| *time_ns = time_ns.saturating_add(delays[usage.run]);
+            usage.timeline.iter_mut().for_each(|point| delay(&mut point.time_ns));
+            usage.heap_peak.iter_mut().for_each(|peak| delay(&mut peak.time_ns));
+        }
         profile.processes = profile.processes.map(|process| Process {
             started_ns: process.started_ns.saturating_add(delays[process.run]),
             ..process.clone()
@@ -134,12 +140,16 @@ impl Merger {
             let parent = row.parent.map(|parent| ProcessId(first_process + parent.0));
             profile.processes.push(Process { run: runs[row.run], parent, ..row.clone() })
         });
-        let threads =
-            part.threads.map(|row| profile.threads.push(Thread { process: processes[row.process], ..row.clone() }));
+        let tracks =
+            part.tracks.map(|row| profile.tracks.push(Track { process: processes[row.process], ..row.clone() }));
+        for usage in &part.memory_usage {
+            let timeline = if self.detail == Detail::Samples { usage.timeline.clone() } else { Vec::new() };
+            profile.memory_usage.push(MemoryUsage { run: runs[usage.run], timeline, ..*usage });
+        }
         let marks = part.marks.iter().filter(|mark| self.detail == Detail::Samples || mark.kind.region().is_none());
         profile.marks.extend(marks.map(|row| Mark {
             run: runs[row.run],
-            thread: row.thread.map(|id| threads[id]),
+            track: row.track.map(|id| tracks[id]),
             ..row.clone()
         }));
 
@@ -164,7 +174,7 @@ impl Merger {
                 builder.profile.machine_code.push(MachineCode { function, module, address, bytes, lines });
             }
         }
-        Ids { threads, functions, stacks }
+        Ids { tracks, functions, stacks }
     }
 }
 
@@ -173,7 +183,7 @@ fn coarser(mut samples: Vec<Sample>, step_ns: u64) -> Vec<Sample> {
     // No timeline shows addresses, so the step takes their place among what makes samples alike.
     samples.iter_mut().for_each(|sample| sample.address = sample.time_ns / step_ns);
     let mut rows = Vec::new();
-    // Each thread's samples are in one recording, so a small index finds nearly all that are alike.
+    // Each track's samples are in one recording, so a small index finds nearly all that are alike.
     samples.chunks(MAX_TIMED_ROWS / 8).for_each(|batch| Totals::default().add(&mut rows, batch));
     rows.iter_mut().for_each(|sample| sample.address = 0);
     rows

@@ -1,64 +1,66 @@
-//! How evenly the ranks of a parallel job share its time.
+//! How evenly the ranks of a parallel job share its time, or its memory.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use crate::*;
 
-/// One time, over all ranks.
+/// One amount, over all ranks.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Spread {
-    sum_ns: u64,
-    /// The ranks that have any of this time, and the least that one of those has.
+    sum: u64,
+    /// The ranks that have any of it, and the least that one of those has.
     ranks: u32,
-    least_ns: u64,
-    pub most_ns: u64,
+    least: u64,
+    pub most: u64,
     /// The rank that has the most.
     pub slowest: u32,
 }
 
 impl Spread {
-    fn of(rank: u32, ns: u64) -> Self {
-        Self { sum_ns: ns, ranks: u32::from(ns > 0), least_ns: ns, most_ns: ns, slowest: rank }
+    fn of(rank: u32, value: u64) -> Self {
+        Self { sum: value, ranks: u32::from(value > 0), least: value, most: value, slowest: rank }
     }
 
     fn join(&mut self, other: Self) {
         if other.ranks == 0 {
             return;
         }
-        self.least_ns = if self.ranks == 0 { other.least_ns } else { self.least_ns.min(other.least_ns) };
-        if other.most_ns > self.most_ns {
-            (self.most_ns, self.slowest) = (other.most_ns, other.slowest);
+        self.least = if self.ranks == 0 { other.least } else { self.least.min(other.least) };
+        if other.most > self.most {
+            (self.most, self.slowest) = (other.most, other.slowest);
         }
-        self.sum_ns += other.sum_ns;
+        self.sum += other.sum;
         self.ranks += other.ranks;
     }
 }
 
-/// Its size does not depend on the number of ranks. A rank counts once for each recording in which it has time.
+/// Its size does not depend on the number of ranks. A rank counts once for each recording in which it has samples.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Imbalance {
     pub ranks: u32,
     pub whole: Spread,
     pub mpi_wait: Spread,
-    /// Self and total time. All that runs below a call of MPI is that call's own.
+    /// Self and total. All that runs below a call of MPI is that call's own.
     pub functions: BTreeMap<FunctionId, [Spread; 2]>,
     /// The user's own functions, each with the libraries that it calls, but without waiting in MPI.
     pub users: BTreeMap<FunctionId, Spread>,
+    /// The same for each line of those functions.
+    pub users_lines: BTreeMap<(FunctionId, u32), Spread>,
 }
 
 impl Imbalance {
-    pub fn least_ns(&self, spread: &Spread) -> u64 {
-        if spread.ranks < self.ranks { 0 } else { spread.least_ns }
+    pub fn least(&self, spread: &Spread) -> u64 {
+        if spread.ranks < self.ranks { 0 } else { spread.least }
     }
 
-    pub fn mean_ns(&self, spread: &Spread) -> u64 {
-        spread.sum_ns / u64::from(self.ranks.max(1))
+    pub fn mean(&self, spread: &Spread) -> u64 {
+        spread.sum / u64::from(self.ranks.max(1))
     }
 
     /// What the slowest rank would save if all had the same.
-    pub fn excess_ns(&self, spread: &Spread) -> u64 {
-        spread.most_ns.saturating_sub(self.mean_ns(spread))
+    pub fn excess(&self, spread: &Spread) -> u64 {
+        spread.most.saturating_sub(self.mean(spread))
     }
 
     pub(crate) fn join(&mut self, other: &Self, ids: &Table<FunctionId, FunctionId>) {
@@ -67,6 +69,9 @@ impl Imbalance {
         self.mpi_wait.join(other.mpi_wait);
         other.functions.iter().for_each(|(&function, &spreads)| self.join_function(ids[function], spreads));
         other.users.iter().for_each(|(&function, &spread)| self.users.entry(ids[function]).or_default().join(spread));
+        for (&(function, line), &spread) in &other.users_lines {
+            self.users_lines.entry((ids[function], line)).or_default().join(spread);
+        }
     }
 
     fn join_function(&mut self, function: FunctionId, spreads: [Spread; 2]) {
@@ -79,11 +84,10 @@ impl Profile {
         if let Some(pooled) = &self.pooled {
             return Cow::Borrowed(&pooled.imbalance);
         }
-        let members =
-            self.threads.map(|thread| Some((self.processes[thread.process].run, self.rank_of(thread.process)?)));
+        let members = self.tracks.map(|track| Some((self.processes[track.process].run, self.rank_of(track.process)?)));
         let mut ranks = BTreeMap::<(RunId, u32), Vec<&Sample>>::new();
-        for sample in &self.samples {
-            members[sample.thread].into_iter().for_each(|member| ranks.entry(member).or_default().push(sample));
+        for sample in self.shown_samples() {
+            members[sample.track].into_iter().for_each(|member| ranks.entry(member).or_default().push(sample));
         }
         let mut imbalance = Imbalance { ranks: ranks.len() as u32, ..Imbalance::default() };
         if ranks.is_empty() {
@@ -93,22 +97,29 @@ impl Profile {
         let function = |stack| calls[stack].or(Some(self.frames[self.stacks[stack].frame].function));
         let users = self.innermost(|frame| self.is_users(frame));
         for ((_, rank), samples) in ranks {
-            let (mut waiting_ns, mut users_ns) = (0, BTreeMap::new());
+            let (mut in_mpi, mut by_user, mut by_line) = (0, BTreeMap::new(), BTreeMap::new());
             for sample in &samples {
-                if waiting[sample.stack] {
-                    waiting_ns += sample.weight_ns;
+                if waiting[sample.stack] && self.metric == Metric::Time {
+                    in_mpi += sample.value;
                 } else if let Some(frame) = users[sample.stack] {
-                    *users_ns.entry(self.frames[frame].function).or_default() += sample.weight_ns;
+                    let Frame { function, file, line, .. } = self.frames[frame];
+                    *by_user.entry(function).or_default() += sample.value;
+                    if line > 0 && file.is_some() && file == self.functions[function].file {
+                        *by_line.entry((function, line)).or_default() += sample.value;
+                    }
                 }
             }
-            imbalance.mpi_wait.join(Spread::of(rank, waiting_ns));
-            for (function, ns) in users_ns {
-                imbalance.users.entry(function).or_default().join(Spread::of(rank, ns));
+            imbalance.mpi_wait.join(Spread::of(rank, in_mpi));
+            for (function, value) in by_user {
+                imbalance.users.entry(function).or_default().join(Spread::of(rank, value));
+            }
+            for (line, value) in by_line {
+                imbalance.users_lines.entry(line).or_default().join(Spread::of(rank, value));
             }
             let tree = CallTree::of_these(self, samples);
-            imbalance.whole.join(Spread::of(rank, tree.whole.ns));
+            imbalance.whole.join(Spread::of(rank, tree.whole.value));
             for (function, Cost { own, total }) in tree.by_stack(function) {
-                imbalance.join_function(function, [own, total].map(|weight| Spread::of(rank, weight.ns)));
+                imbalance.join_function(function, [own, total].map(|weight| Spread::of(rank, weight.value)));
             }
         }
         Cow::Owned(imbalance)

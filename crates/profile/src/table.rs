@@ -28,7 +28,7 @@ macro_rules! ids {
     )*};
 }
 
-ids!(RunId, ProcessId, ThreadId, ModuleId, FileId, FunctionId, FrameId, StackId);
+ids!(RunId, ProcessId, TrackId, ModuleId, FileId, FunctionId, FrameId, StackId);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Table<I, T> {

@@ -7,7 +7,7 @@ use std::hash::BuildHasher;
 
 use rustc_hash::FxBuildHasher;
 
-use crate::Sample;
+use crate::{Metric, Sample};
 
 /// The rows of this many samples stay in the nearest cache.
 const BLOCK: usize = 128;
@@ -52,7 +52,7 @@ impl Totals {
     }
 
     fn home(&self, sample: &Sample) -> usize {
-        FxBuildHasher.hash_one((sample.thread, sample.stack, sample.address)) as usize & (self.slots.len() - 1)
+        FxBuildHasher.hash_one((sample.track, sample.stack, sample.address)) as usize & (self.slots.len() - 1)
     }
 
     /// The slot of the row that is like the sample, or else the empty one for it.
@@ -77,17 +77,22 @@ impl Totals {
 }
 
 fn is_like(one: &Sample, other: &Sample) -> bool {
-    (one.thread == other.thread)
+    (one.track == other.track)
         & (one.stack == other.stack)
         & (one.address == other.address)
         & (one.activity == other.activity)
+        & (one.metric == other.metric)
+        & (one.cause == other.cause)
+        & (!matches!(one.metric, Metric::Live | Metric::Stall) | (one.time_ns == other.time_ns))
 }
 
 /// Fails if the row's count is full.
 fn join(row: &mut Sample, sample: &Sample) -> bool {
-    let Some(count) = row.count.checked_add(sample.count) else { return false };
-    (row.count, row.weight_ns) = (count, row.weight_ns + sample.weight_ns);
-    true
+    let fits = row.count.checked_add(sample.count).is_some();
+    if fits {
+        row.absorb(sample);
+    }
+    fits
 }
 
 #[cfg(test)]
@@ -95,33 +100,42 @@ mod tests {
     use std::collections::HashMap;
 
     use super::*;
-    use crate::{Activity, StackId, ThreadId};
+    use crate::{Activity, StackId, TrackId};
 
     #[test]
     fn rows_are_those_that_a_map_would_give() {
         let sample = |index: u64| Sample {
-            time_ns: index,
-            weight_ns: index % 1000,
             address: index % 3,
-            thread: ThreadId((index % 5) as u32),
-            stack: StackId((index * index % 1009) as u32),
-            count: 1,
             activity: if index % 7 < 2 { Activity::Kernel } else { Activity::User },
+            ..Sample::new(
+                Metric::Time,
+                index % 1000,
+                index,
+                TrackId((index % 5) as u32),
+                StackId((index * index % 1009) as u32),
+            )
         };
         let samples: Vec<_> = (0..100_000).map(sample).collect();
         // The first row is another's, and must be left alone.
         let (mut expected, mut known) = (vec![samples[0]], HashMap::new());
         for sample in &samples {
             let row =
-                *known.entry((sample.thread, sample.stack, sample.address, sample.activity)).or_insert_with(|| {
-                    expected.push(Sample { weight_ns: 0, count: 0, ..*sample });
+                *known.entry((sample.track, sample.stack, sample.address, sample.activity)).or_insert_with(|| {
+                    expected.push(Sample { value: 0, count: 0, ..*sample });
                     expected.len() - 1
                 });
-            expected[row].weight_ns += sample.weight_ns;
-            expected[row].count += 1;
+            expected[row].absorb(sample);
         }
         let (mut rows, mut totals) = (vec![samples[0]], Totals::default());
         samples.chunks(999).for_each(|batch| totals.add(&mut rows, batch));
         assert!(rows == expected);
+    }
+
+    #[test]
+    fn a_sum_of_unequal_samples_keeps_their_variance() {
+        let samples = [1, 1, 10].map(|value| Sample::new(Metric::Time, value, 0, TrackId(0), StackId(0)));
+        let mut rows = Vec::new();
+        Totals::default().add(&mut rows, &samples);
+        assert_eq!((rows.len(), rows[0].value, rows[0].variance()), (1, 12, 102.0));
     }
 }

@@ -1,6 +1,6 @@
 //! The words that reports and exports put on runs, processes and functions.
 
-use profile::{Clock, FunctionId, Profile, Table, ThreadId};
+use profile::{Clock, FunctionId, Metric, Profile, Table, TrackId, Unit, Weight};
 use rustc_hash::FxHashMap;
 
 use crate::escape::printable;
@@ -20,27 +20,61 @@ pub fn title(profile: &Profile) -> String {
     }
 }
 
-/// What the weights measure.
-pub fn clock(profile: &Profile) -> &'static str {
-    if profile.clock() == Clock::Wall { "wall time" } else { "CPU time" }
+/// What the values measure.
+pub fn measure(profile: &Profile) -> &'static str {
+    measure_of(profile.metric, profile.clock())
+}
+
+pub fn measure_of(metric: Metric, clock: Clock) -> &'static str {
+    match (metric, clock) {
+        (Metric::Time, Clock::Cpu) => "CPU time",
+        (Metric::Time, Clock::Wall) | (Metric::ThreadTime, _) => "wall time",
+        (Metric::Time, Clock::Async) => "task time",
+        (Metric::Resident, _) => "resident growth",
+        (Metric::Peak, _) => "peak heap",
+        (Metric::Allocated, _) => "allocations",
+        (Metric::Retained, _) => "retained heap",
+        (Metric::Live, _) => "live heap",
+        (Metric::Stall, _) => "stalls",
+    }
+}
+
+/// `, wall time`; or nothing for CPU time, which other tools take for granted.
+pub fn unusual_measure(profile: &Profile) -> String {
+    let is_usual = profile.metric == Metric::Time && profile.clock() == Clock::Cpu;
+    if is_usual { String::new() } else { format!(", {}", measure(profile)) }
+}
+
+/// `3.20 s of CPU time`, `120 MB ±14 of peak heap`
+pub fn whole(profile: &Profile, whole: Weight) -> String {
+    format!("{} of {}", amount(whole, profile.metric), measure(profile))
+}
+
+/// `3.20 s`, `120 MB ±14`
+pub fn amount(weight: Weight, metric: Metric) -> String {
+    let figure = metric.unit().format(weight.value);
+    match metric.is_heap() && weight.value > 0 {
+        true => format!("{figure} {}", figures::byte_margin(weight.margin(), weight.value)),
+        false => figure,
+    }
 }
 
 /// `3.20 s of CPU time in 3,200 samples`
 pub fn summary(profile: &Profile) -> String {
-    let samples = figures::counted(profile.samples.iter().map(|sample| u64::from(sample.count)).sum(), "sample");
-    format!("{} of {} in {samples}", figures::duration(profile.total_ns()), clock(profile))
+    let weight: Weight = profile.shown_samples().map(Weight::of).sum();
+    format!("{} in {}", whole(profile, weight), figures::counted(weight.samples, "sample"))
 }
 
 /// `1.20 s (37.5%)`
-pub fn share(ns: u64, total_ns: u64) -> String {
-    format!("{} ({})", figures::duration(ns), figures::percent(ns as f64 / total_ns.max(1) as f64))
+pub fn share(value: u64, total: u64, unit: Unit) -> String {
+    format!("{} ({})", unit.format(value), figures::percent(value as f64 / total.max(1) as f64))
 }
 
-/// The process of a thread: `python, pid 41, rank 2`.
-pub fn process(profile: &Profile, thread: ThreadId) -> String {
-    let process = &profile.processes[profile.threads[thread].process];
-    let program = process.executable.rsplit('/').next().unwrap_or_default();
-    let rank = profile.rank_of(profile.threads[thread].process).map(|rank| format!(", rank {rank}"));
+/// The process of a track: `python, pid 41, rank 2`.
+pub fn process(profile: &Profile, track: TrackId) -> String {
+    let process = &profile.processes[profile.tracks[track].process];
+    let program = process.title.as_deref().or(process.executable.rsplit('/').next()).unwrap_or_default();
+    let rank = profile.rank_of(profile.tracks[track].process).map(|rank| format!(", rank {rank}"));
     format!("{program}, pid {}{}", process.pid, rank.unwrap_or_default())
 }
 

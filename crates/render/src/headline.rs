@@ -1,6 +1,6 @@
 //! The first line of every report: what was measured.
 
-use profile::{CallTree, Profile, RunId};
+use profile::{CallTree, Profile, RunId, TrackKind};
 use rustc_hash::FxHashSet;
 
 use crate::captions;
@@ -12,7 +12,7 @@ use crate::terminal::{Cut, Style, Text};
 pub fn headline(tree: &CallTree, style: &Style) -> Text {
     let profile = tree.profile;
     let runs = profile.runs.rows();
-    let mut facts = format!("{} of {}", duration(tree.whole.ns), captions::clock(profile));
+    let mut facts = captions::whole(profile, tree.whole);
     if let [run] = runs
         && let (Some(ending), Some(recorded_ns)) = (&run.ending, profile.recorded_ns(RunId(0)))
     {
@@ -21,7 +21,7 @@ pub fn headline(tree: &CallTree, style: &Style) -> Text {
             facts += &format!(" recorded out of {}", duration(ending.duration_ns));
         }
     }
-    let Sampled { threads, processes, ranks } = sampled(profile);
+    let Sampled { threads, processes, ranks, tasks } = sampled(profile);
     if let Some(rank) = ranks.iter().next().filter(|_| ranks.len() == 1) {
         facts += &format!(", rank {rank}");
     }
@@ -30,6 +30,7 @@ pub fn headline(tree: &CallTree, style: &Style) -> Text {
         (runs.len(), if ranks.len() == runs.len() { usize::MAX } else { 1 }, "recording"),
         (processes.len(), ranks.len().max(1), "process"),
         (threads.len(), processes.len(), "thread"),
+        (tasks, 1, "task"),
     ] {
         if number > implied {
             facts += &format!(", {}", counted(number as u64, noun));
@@ -41,21 +42,23 @@ pub fn headline(tree: &CallTree, style: &Style) -> Text {
     Text::strong(labels::command(&run.command)).fit(room, Cut::End).then(facts)
 }
 
-/// A process that calls `exec` stays one process, with one main thread.
+/// A process that calls `exec` stays one process, with one main track.
 #[derive(Default)]
 struct Sampled {
     threads: FxHashSet<(RunId, u32)>,
     processes: FxHashSet<(RunId, u32)>,
     ranks: FxHashSet<u32>,
+    tasks: usize,
 }
 
 fn sampled(profile: &Profile) -> Sampled {
-    let (has_time, mut sampled) = (profile.sampled_threads(), Sampled::default());
-    for (_, thread) in profile.threads.iter().filter(|&(id, _)| has_time[id]) {
-        let process = &profile.processes[thread.process];
-        sampled.threads.insert((process.run, thread.tid));
+    let (is_sampled, mut sampled) = (profile.sampled_tracks(), Sampled::default());
+    for (_, track) in profile.tracks.iter().filter(|&(id, _)| is_sampled[id]) {
+        let process = &profile.processes[track.process];
+        sampled.threads.insert((process.run, track.tid));
+        sampled.tasks += usize::from(track.kind == TrackKind::Task && !track.name.starts_with('['));
         sampled.processes.insert((process.run, process.pid));
-        sampled.ranks.extend(profile.rank_of(thread.process));
+        sampled.ranks.extend(profile.rank_of(track.process));
     }
     sampled
 }

@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use profile::state::Wait;
-use profile::{CallTree, Exit, FunctionFlags, FunctionId, Layer, Profile, RunId, Spent, Weight};
-use serde::Serialize;
+use profile::{CallTree, Category, Exit, FunctionFlags, FunctionId, Layer, Profile, RunId, Unit, Weight};
+use serde::{Serialize, Serializer};
 
+use crate::memory;
 use crate::trust::{self, Quality};
 
 const VERSION: u32 = 1;
@@ -28,8 +29,16 @@ pub fn write(kind: &str, body: impl Serialize, out: &mut dyn Write) -> io::Resul
 /// What a profile measured, and how well.
 #[derive(Serialize)]
 pub struct Overview<'a> {
+    metric: &'static str,
     clock: &'static str,
-    total_ns: u64,
+    #[serde(flatten)]
+    total: Quantity,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    margin_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    untouched_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    peak_resident_bytes: Option<u64>,
     samples: u64,
     off_cpu_ns: u64,
     /// By the name of their state.
@@ -49,6 +58,7 @@ struct Run<'a> {
     engine: &'static str,
     clock: &'static str,
     rate: u32,
+    rate_is_auto: bool,
     duration_ns: Option<u64>,
     recorded_ns: Option<u64>,
     exit_code: Option<i32>,
@@ -67,14 +77,18 @@ struct Shares {
 impl<'a> Overview<'a> {
     pub fn of(tree: &CallTree<'a>) -> Self {
         let Quality { rate: achieved_rate, unwound, named, with_lines, lost, .. } = Quality::of(tree);
-        let (profile, time) = (tree.profile, tree.profile.whole_time());
-        let off_cpu = Spent::all().filter(|spent| spent.layer() == Layer::OffCpu);
-        let waits = Wait::ALL.map(|wait| (wait.state(), time.split.ns(Spent::Waiting(wait))));
+        let (profile, time) = (tree.profile, tree.profile.overall());
+        let off_cpu = Category::all().filter(|category| category.layer() == Layer::OffCpu);
+        let waits = Wait::ALL.map(|wait| (wait.state(), time.split.get(Category::Waiting(wait))));
         Self {
             clock: profile.clock().name(),
-            total_ns: tree.whole.ns,
+            metric: profile.metric.name(),
+            total: Quantity::new("total", tree.whole.value, profile.unit()),
+            margin_bytes: profile.metric.is_heap().then(|| tree.whole.margin()),
+            untouched_bytes: profile.metric.is_heap().then(|| time.split.get(Category::Untouched)),
+            peak_resident_bytes: memory::peak_resident(profile),
             samples: tree.whole.samples,
-            off_cpu_ns: off_cpu.map(|spent| time.split.ns(spent)).sum(),
+            off_cpu_ns: off_cpu.map(|category| time.split.get(category)).sum(),
             waits_ns: waits.into_iter().filter(|&(_, ns)| ns > 0).collect(),
             mpi_wait_ns: time.mpi_wait_ns,
             runs: profile.runs.iter().map(|(id, _)| Run::of(profile, id)).collect(),
@@ -100,6 +114,7 @@ impl<'a> Run<'a> {
             engine: run.engine.name(),
             clock: run.clock.name(),
             rate: run.rate,
+            rate_is_auto: run.options.is_rate_auto,
             duration_ns: run.ending.as_ref().map(|ending| ending.duration_ns),
             recorded_ns: profile.recorded_ns(id),
             exit_code,
@@ -108,17 +123,49 @@ impl<'a> Run<'a> {
     }
 }
 
+/// One field whose name ends in its unit, such as `total_ns` or `total_bytes`. Flatten it into its object.
+pub struct Quantity {
+    name: String,
+    value: u64,
+}
+
+impl Quantity {
+    pub fn new(name: &str, value: u64, unit: Unit) -> Self {
+        Self { name: format!("{name}_{}", unit.symbol()), value }
+    }
+}
+
+impl Serialize for Quantity {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map([(&self.name, self.value)])
+    }
+}
+
+/// A part of the whole.
 #[derive(Serialize)]
-pub struct Time {
-    ns: u64,
+pub struct Amount {
+    #[serde(flatten)]
+    value: Quantity,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    margin_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub untouched_bytes: Option<u64>,
     samples: u64,
     share: f64,
     margin: f64,
 }
 
-impl Time {
-    pub fn of(part: Weight, whole: Weight) -> Self {
-        Self { ns: part.ns, samples: part.samples, share: part.share_of(whole), margin: part.margin_in(whole) }
+impl Amount {
+    pub fn of(part: Weight, tree: &CallTree) -> Self {
+        let unit = tree.profile.unit();
+        Self {
+            value: Quantity { name: unit.symbol().into(), value: part.value },
+            margin_bytes: (unit == Unit::Bytes).then(|| part.margin()),
+            untouched_bytes: None,
+            samples: part.samples,
+            share: part.share_of(tree.whole),
+            margin: tree.margin_of(part),
+        }
     }
 }
 

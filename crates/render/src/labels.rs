@@ -1,6 +1,8 @@
 //! Short, unambiguous names for files, places, threads and processes.
 
-use profile::{FileId, Frame, Function, FunctionFlags, FunctionId, ProcessId, Profile, Table, ThreadId, origin};
+use std::borrow::Cow;
+
+use profile::{FileId, Frame, Function, FunctionFlags, FunctionId, ProcessId, Profile, Table, TrackId, origin};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A source line, or a function where no line is known.
@@ -21,7 +23,7 @@ impl Place {
 
 pub(crate) struct Labels<'a> {
     profile: &'a Profile,
-    files: Table<FileId, &'a str>,
+    files: Table<FileId, Cow<'a, str>>,
 }
 
 impl<'a> Labels<'a> {
@@ -34,12 +36,20 @@ impl<'a> Labels<'a> {
             let unique = || endings(path).find(|ending| sharers[ending] == 1 && !ending.starts_with("__"));
             origin::import_path(path).or_else(relative).or_else(unique).unwrap_or(path)
         };
-        Self { profile, files: profile.files.rows().iter().map(|file| shorten(&file.path)).collect() }
+        Self {
+            profile,
+            files: profile
+                .files
+                .rows()
+                .iter()
+                .map(|file| cell(&file.path).map_or_else(|| shorten(&file.path).into(), Cow::Owned))
+                .collect(),
+        }
     }
 
     /// As Python imports it, or from the folder of the run, or else as much of its end as tells it from the others.
-    pub fn file(&self, file: FileId) -> &'a str {
-        self.files[file]
+    pub fn file(&self, file: FileId) -> &str {
+        &self.files[file]
     }
 
     pub fn line(&self, file: FileId, line: u32) -> String {
@@ -67,14 +77,18 @@ impl<'a> Labels<'a> {
         }
     }
 
-    pub fn thread(&self, thread: ThreadId) -> &'a str {
-        let name = &self.profile.threads[thread].name;
+    pub fn track(&self, track: TrackId) -> &'a str {
+        let name = &self.profile.tracks[track].name;
         if name.is_empty() { "(unnamed)" } else { name }
     }
 
     pub fn process(&self, process: ProcessId) -> String {
         let process = &self.profile.processes[process];
-        if process.command.is_empty() { process.executable.clone() } else { command(&process.command) }
+        match &process.title {
+            Some(title) => title.clone(),
+            None if process.command.is_empty() => process.executable.clone(),
+            None => command(&process.command),
+        }
     }
 }
 
@@ -107,6 +121,12 @@ pub(crate) fn command(words: &[String]) -> String {
         false => word.to_owned(),
     };
     program.into_iter().chain(words.iter().skip(1).map(String::as_str)).map(quoted).collect::<Vec<_>>().join(" ")
+}
+
+/// `In[3]`, for the name that IPython gives to the code of that cell.
+fn cell(path: &str) -> Option<String> {
+    let (number, _) = path.strip_prefix("<ipython-input-")?.split_once('-')?;
+    Some(format!("In[{}]", number.parse::<u32>().ok()?))
 }
 
 /// `c`, `b/c` and `a/b/c`, for `a/b/c`.

@@ -7,10 +7,11 @@ mod captions;
 pub mod diff;
 pub mod escape;
 pub mod export;
-pub mod figures;
 mod headline;
 mod json;
 pub mod labels;
+mod memory;
+mod reasons;
 pub mod report;
 pub mod snapshot;
 pub mod source;
@@ -18,3 +19,5 @@ pub mod summary;
 pub mod terminal;
 pub mod trust;
 pub mod viewer;
+
+pub use profile::figures;

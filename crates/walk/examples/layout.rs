@@ -1,11 +1,11 @@
 //! Prints one layout table, or decodes line tables with it, for the tests that check both against real interpreters.
 //!
-//!     layout 3.14 [free-threaded] [trace-refs]
+//!     layout 3.14 [objects] [free-threaded] [trace-refs]
 //!     layout 3.14 lines < "FIRST_LINE HEX" lines
 
 use std::{env, io};
 
-use coresample_walk::cpython::{Build, DebugOffsets, Layout, Version, lines};
+use coresample_walk::cpython::{Build, DebugOffsets, Layout, ObjectLayout, Version, lines};
 
 fn main() {
     let arguments: Vec<String> = env::args().skip(1).collect();
@@ -16,7 +16,11 @@ fn main() {
         return io::stdin().lines().for_each(|line| decode(version, &line.unwrap()));
     }
     let build = Build { free_threaded: has("free-threaded"), traces_references: has("trace-refs") };
-    println!("{:#?}", Layout::of(version, build).expect("a known version"));
+    let layout = Layout::of(version, build).expect("a known version");
+    if has("objects") {
+        return println!("{:#?}", ObjectLayout::of(&layout).expect("a version whose tasks can be read"));
+    }
+    println!("{layout:#?}");
     println!("debug_free_threaded: {},", DebugOffsets::FREE_THREADED);
     println!("debug_runtime_interpreters: {},", DebugOffsets::RUNTIME_INTERPRETERS);
     println!("debug_interpreter_next: {},", DebugOffsets::INTERPRETER_NEXT);

@@ -1,11 +1,14 @@
 //! ELF program headers, read alike from a file and from a loaded image.
+//!
+//! The `object` crate wants its input as one slice. This reads through [`Memory`], where any read may fail, so it serves the
+//! agent in a signal handler and readers of another process. A file that is at hand as a whole is `binary::elf`'s job.
 
 use core::ops::Range;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::arch::ELF_MACHINE;
 use crate::{Memory, hash};
+use protocol::arch::ELF_MACHINE;
 
 pub const LOAD: u32 = 1;
 pub const DYNAMIC: u32 = 2;

@@ -39,6 +39,12 @@ pub trait Memory {
     }
 }
 
+impl Memory for &dyn Memory {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
+        (**self).read(address, buffer)
+    }
+}
+
 /// Bytes whose addresses are their offsets.
 impl Memory for &[u8] {
     fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()> {

@@ -1,44 +1,22 @@
 //! Adding our variables to a new program's environment, or taking them out, without touching the heap.
 
-use core::cell::Cell;
 use core::ffi::{CStr, c_char};
 use core::ptr;
 
-use walk::session::{self, other_preloads};
+use protocol::session::{self, Obstacle, other_preloads};
 
-use super::text;
+use super::{Executable, text};
 use crate::libc_next::Strings;
 use crate::process::{self, Process};
 use crate::sys;
 use crate::text::{append, join};
-use crate::thread::Thread;
+use crate::thread::{Scratch, Thread};
 
 const PRELOAD: &[u8] = b"LD_PRELOAD";
 
-/// Memory for one call. The thread remembers it, because after `vfork` a successful `exec` never comes back to free it.
-pub struct Scratch(Cell<(usize, usize)>);
-
-impl Scratch {
-    fn free(&self) {
-        let (address, len) = self.0.take();
-        if len > 0 {
-            // SAFETY: we mapped it, and the call that used it is over.
-            unsafe { sys::unmap(address, len) };
-        }
-    }
-}
-
-/// Runs `call` with `len` zeroed bytes, or with none if they cannot be had.
 fn with_scratch<T>(len: usize, call: impl FnOnce(&mut [u8]) -> T) -> T {
-    let own = Scratch(Cell::default());
-    let scratch = Thread::current().map_or(&own, |thread| &thread.scratch);
-    scratch.free();
-    let Some(memory) = sys::map_private(len) else { return call(&mut []) };
-    scratch.0.set((memory.as_ptr() as usize, len));
-    // SAFETY: the mapping is new, and this long.
-    let result = call(unsafe { core::slice::from_raw_parts_mut(memory.as_ptr(), len) });
-    scratch.free();
-    result
+    let own = Scratch::default();
+    Thread::current().map_or(&own, |thread| &thread.scratch).lend(len, call)
 }
 
 /// # Safety
@@ -72,13 +50,15 @@ impl<'a> Environment<'a> {
         all.count() > other_preloads(self.preloads()).count()
     }
 
-    /// A profiler that runs under ours has named its own session, and is left alone.
-    fn is_anothers(&self, process: &Process) -> bool {
-        self.value(session::VARIABLE.to_bytes()).is_some_and(|session| session != process.session())
+    /// A profiler that runs under ours has named its own session, or none for its own commands, and is left alone.
+    fn other_session(&self, process: &Process) -> Option<Obstacle> {
+        let session = self.value(session::VARIABLE.to_bytes()).filter(|&session| session != process.session())?;
+        Some(if session.is_empty() { Obstacle::OwnCommand } else { Obstacle::OtherRecording })
     }
 
-    fn is_complete(&self) -> bool {
-        self.has_agent() && self.value(session::VARIABLE.to_bytes()).is_some()
+    fn is_complete(&self, process: &Process) -> bool {
+        let is_placed = !process.leads_preloads() || self.preloads().starts_with(process.agent_path().to_bytes());
+        self.has_agent() && is_placed && self.value(session::VARIABLE.to_bytes()).is_some()
     }
 
     /// Turns the agent's path into separators in place, which is safe while other threads read the environment.
@@ -93,38 +73,57 @@ impl<'a> Environment<'a> {
         }
     }
 
-    /// The program's own preloads stay first.
-    fn write_preloads(&self, agent: Option<&'a [u8]>, mut write: impl FnMut(&[u8]) -> Option<()>) -> Option<()> {
-        let mut paths = other_preloads(self.preloads()).chain(agent).enumerate();
+    fn write_preloads(&self, ours: Option<&'a Process>, mut write: impl FnMut(&[u8]) -> Option<()>) -> Option<()> {
+        let agent = |leads| ours.filter(|it| it.leads_preloads() == leads).map(|it| it.agent_path().to_bytes());
+        let mut paths = agent(true).into_iter().chain(other_preloads(self.preloads())).chain(agent(false)).enumerate();
         paths.try_for_each(|(index, path)| write(if index == 0 { b"" } else { b":" }).and_then(|()| write(path)))
     }
 }
 
-/// After a change of user or root, the file may be out of reach.
-fn can_pass_on(process: &Process) -> bool {
-    process.is_recording() && sys::can_access(process.agent_path(), libc::R_OK)
+/// Whether a new program is to get the agent.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verdict {
+    /// Its environment stays as it is given.
+    Untouched,
+    Join,
+    /// Its environment must not name the agent.
+    Omit,
+}
+
+/// Decides on a program that is about to start, and counts it if it will not be sampled.
+///
+/// # Safety
+/// `given` must be null or a valid environment.
+pub unsafe fn judge(executable: Executable, given: Strings) -> (Verdict, Option<Obstacle>) {
+    let Some(process) = process::current() else { return (Verdict::Untouched, None) };
+    // SAFETY: the caller vouches for it.
+    let (verdict, obstacle) = match Environment(unsafe { strings(given) }).other_session(process) {
+        Some(obstacle) => (Verdict::Untouched, executable.exists().then_some(obstacle)),
+        None if !process.is_recording() => (Verdict::Omit, None),
+        None => match (executable.obstacle(process.needs()), process.obstacle_to_loading()) {
+            // Mostly the call fails, but a file can also be executable without being readable.
+            (None, None) => (Verdict::Untouched, None),
+            (None, Some(_)) => (Verdict::Omit, None),
+            (Some(own), shared) => {
+                let obstacle = own.or(shared).or_else(|| process.obstacle_to_joining());
+                (if obstacle.is_some() { Verdict::Omit } else { Verdict::Join }, obstacle)
+            }
+        },
+    };
+    obstacle.into_iter().for_each(|obstacle| process.count_unsampled(obstacle, executable.name()));
+    (verdict, obstacle)
 }
 
 /// Runs `start` with the environment that the new program should get.
 ///
 /// # Safety
 /// `given` must be null or a valid environment.
-pub unsafe fn with_agent<T>(
-    can_load: impl FnOnce() -> Option<bool>,
-    given: Strings,
-    start: impl FnOnce(Strings) -> T,
-) -> T {
+pub unsafe fn with_agent<T>(verdict: Verdict, given: Strings, start: impl FnOnce(Strings) -> T) -> T {
+    let Some(process) = process::current().filter(|_| verdict != Verdict::Untouched) else { return start(given) };
     // SAFETY: the caller vouches for it.
     let environment = Environment(unsafe { strings(given) });
-    let Some(process) = process::current().filter(|process| !environment.is_anothers(process)) else {
-        return start(given);
-    };
-    let Some(can_load) = can_load() else { return start(given) };
-    let wanted = can_load && can_pass_on(process);
-    if !wanted {
-        process.count_unsampled_program();
-    }
-    if if wanted { environment.is_complete() } else { !environment.has_agent() } {
+    let wanted = verdict == Verdict::Join;
+    if if wanted { environment.is_complete(process) } else { !environment.has_agent() } {
         return start(given);
     }
     let pointers_len = (environment.0.len() + 3) * size_of::<usize>();
@@ -146,7 +145,7 @@ fn rebuild(given: &Environment, ours: Option<&Process>, mut pointers: &mut [u8],
     if ours.is_some() || other_preloads(given.preloads()).next().is_some() {
         push(text.as_ptr().cast())?;
         [PRELOAD, b"="].iter().try_for_each(|part| append(&mut text, part))?;
-        given.write_preloads(ours.map(|process| process.agent_path().to_bytes()), |part| append(&mut text, part))?;
+        given.write_preloads(ours, |part| append(&mut text, part))?;
         append(&mut text, b"\0")?;
     }
     if let Some(process) = ours {
@@ -167,14 +166,14 @@ pub unsafe fn with_shell_command<T>(
 ) -> T {
     // SAFETY: the caller vouches for both.
     let (environment, script) = unsafe { (Environment(strings(given)), text(command).to_bytes()) };
-    if process::current().is_some_and(|process| !sys::can_access(process.agent_path(), libc::R_OK)) {
+    // SAFETY: the caller vouches for it.
+    let (verdict, _) = unsafe { judge(Executable::path(c"/bin/sh"), given) };
+    if verdict == Verdict::Omit {
         // SAFETY: an entry that names the agent was made at run time, and so is writable.
         unsafe { environment.blank_out_agent() };
     }
-    let needs_agent = |process: &&Process| !environment.is_complete() && !environment.is_anothers(process);
-    let Some(process) = process::current().filter(needs_agent).filter(|p| !command.is_null() && can_pass_on(p)) else {
-        return start(command);
-    };
+    let needs_agent = |process| verdict == Verdict::Join && !environment.is_complete(process) && !command.is_null();
+    let Some(process) = process::current().filter(|&process| needs_agent(process)) else { return start(command) };
     const QUOTE: &[u8] = br"'\''";
     with_scratch((script.len() + environment.preloads().len() + 2 * sys::PATH_BYTES) * QUOTE.len(), |memory| {
         let mut rest = &mut *memory;
@@ -183,7 +182,7 @@ pub unsafe fn with_shell_command<T>(
         };
         let written = (|| {
             [b"export ", PRELOAD, b"='"].iter().try_for_each(|part| write(part, false))?;
-            environment.write_preloads(Some(process.agent_path().to_bytes()), |part| write(part, true))?;
+            environment.write_preloads(Some(process), |part| write(part, true))?;
             [b"' ", session::VARIABLE.to_bytes(), b"='"].iter().try_for_each(|part| write(part, false))?;
             write(process.session(), true)?;
             write(b"'; exec /bin/sh -c '", false)?;

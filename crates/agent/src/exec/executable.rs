@@ -2,7 +2,7 @@
 
 use core::ffi::{CStr, c_int};
 
-use walk::loadable::{self, Files, HEAD_BYTES};
+use walk::loadable::{self, Files, HEAD_BYTES, Needs, Obstacle, PATH_BYTES};
 
 use crate::sys::{self, File};
 use crate::text::{decimal, join};
@@ -20,9 +20,19 @@ impl<'a> Executable<'a> {
         Self::At(libc::AT_FDCWD, path)
     }
 
-    /// Unknown if there is no file that we can read.
-    pub fn can_load_agent(self) -> Option<bool> {
-        Some(loadable::obstacle(&Disk, self.open()?).is_none())
+    pub fn name(self) -> &'a [u8] {
+        let (Self::At(_, name) | Self::Search(name)) = self;
+        name.to_bytes()
+    }
+
+    pub fn exists(self) -> bool {
+        self.open().is_some()
+    }
+
+    /// What keeps it from loading the agent. The outer `None` says that there is no file which we can read.
+    #[inline(never)]
+    pub fn obstacle(self, needs: Needs) -> Option<Option<Obstacle>> {
+        Some(loadable::obstacle(&Disk, self.open()?, needs))
     }
 
     fn open(self) -> Option<File> {
@@ -62,14 +72,26 @@ impl Files for Disk {
     type File = File;
 
     fn open(&self, path: &[u8]) -> Option<File> {
-        open_regular(libc::AT_FDCWD, join(&mut [0; HEAD_BYTES], &[path])?)
+        open_regular(libc::AT_FDCWD, join(&mut [0; PATH_BYTES], &[path])?)
     }
 
     fn head(&self, file: &File, buffer: &mut [u8; HEAD_BYTES]) -> usize {
         file.read_at(0, buffer)
     }
 
-    fn is_set_uid(&self, file: &File) -> bool {
-        file.status().is_some_and(|status| status.st_mode & (libc::S_ISUID | libc::S_ISGID) != 0)
+    fn privilege(&self, file: &File) -> Option<Obstacle> {
+        if file.status()?.st_mode & (libc::S_ISUID | libc::S_ISGID) != 0 {
+            return Some(Obstacle::SetUid);
+        }
+        (sys::real_user() != 0 && file.has_attribute(c"security.capability")).then_some(Obstacle::FileCapability)
+    }
+
+    fn id(&self, path: &[u8]) -> Option<u64> {
+        let status = sys::status(libc::AT_FDCWD, join(&mut [0; PATH_BYTES], &[path])?)?;
+        Some(loadable::file_id(status.st_dev, status.st_ino))
+    }
+
+    fn read_link<'a>(&self, path: &[u8], buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+        sys::read_link(join(&mut [0; PATH_BYTES], &[path])?, buffer)
     }
 }

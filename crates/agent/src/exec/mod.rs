@@ -10,11 +10,12 @@ use core::ffi::{CStr, c_char, c_int, c_void};
 
 use libc::pid_t;
 
-pub use environment::Scratch;
+use environment::Verdict;
 use executable::Executable;
 
 use crate::libc_next::{self, Strings};
 use crate::signals::{self, with_programs_mask, with_programs_view};
+use crate::{exit, process};
 
 unsafe extern "C" {
     static environ: Strings;
@@ -31,16 +32,24 @@ unsafe fn text<'a>(text: *const c_char) -> &'a CStr {
 /// `given` must be null or a valid environment.
 unsafe fn start(executable: Executable, given: Strings, call: impl FnOnce(Strings) -> c_int) -> c_int {
     // SAFETY: the caller vouches for it.
-    unsafe { environment::with_agent(|| executable.can_load_agent(), given, |new| with_programs_view(|| call(new))) }
+    unsafe {
+        environment::with_agent(environment::judge(executable, given).0, given, |new| with_programs_view(|| call(new)))
+    }
 }
 
 /// # Safety
 /// As for [`start`].
 unsafe fn replace(executable: Executable, given: Strings, exec: impl FnOnce(Strings) -> c_int) -> c_int {
-    let can_load = executable.can_load_agent();
-    let call = |new| with_programs_view(|| signals::around_exec(can_load != Some(false), || exec(new)));
     // SAFETY: the caller vouches for it.
-    unsafe { environment::with_agent(|| can_load, given, call) }
+    let (verdict, obstacle) = unsafe { environment::judge(executable, given) };
+    let call = |new| with_programs_view(|| signals::around_exec(verdict != Verdict::Omit, || exec(new)));
+    // SAFETY: as above.
+    let start = || unsafe { environment::with_agent(verdict, given, call) };
+    match (process::current(), obstacle) {
+        (Some(process), Some(obstacle)) => process.leaving(obstacle, start),
+        (Some(process), None) => process.passing_on(start),
+        (None, _) => start(),
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -114,11 +123,16 @@ macro_rules! spawns {
 }
 
 spawns!(posix_spawn => Executable::path, posix_spawnp => Executable::Search);
+spawns!(coresample_old_posix_spawn => Executable::path, coresample_old_posix_spawnp => Executable::Search);
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn system(command: *const c_char) -> c_int {
     // SAFETY: the program's own argument and environment.
-    unsafe { environment::with_shell_command(command, environ, |new| with_programs_mask(|| libc_next::system(new))) }
+    let status = unsafe {
+        environment::with_shell_command(command, environ, |new| with_programs_mask(|| libc_next::system(new)))
+    };
+    exit::report_reaped(0);
+    status
 }
 
 #[unsafe(no_mangle)]
@@ -128,3 +142,5 @@ unsafe extern "C" fn popen(command: *const c_char, mode: *const c_char) -> *mut 
         environment::with_shell_command(command, environ, |new| with_programs_view(|| libc_next::popen(new, mode)))
     }
 }
+
+crate::arch::exec_with_list!(execl => execv, execlp => execvp, execle => exec_list_then_environment);

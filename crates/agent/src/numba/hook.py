@@ -18,15 +18,16 @@ from typing import Any
 AGENT_PATH: str = globals()["AGENT_PATH"]  # Set by the agent.
 WRAPPERS = ("__ufunc__.", "__gufunc__.", "cfunc.", "_ZN7cpython")
 PATCHED = ("lowering.BaseLower", "pylowering.PyLower", "codegen.JITCodeLibrary", "caching.IndexDataCacheFile")
+HOOK_FAILED, CACHE_RECOMPILED = 1, 2  # As in protocol::record::note.
 
 
-def note(sentence: str) -> None:
-    ctypes.PyDLL(AGENT_PATH).coresample_note(sentence.encode("utf-8", "replace"))
+def note(code: int, *details: str) -> None:
+    ctypes.PyDLL(AGENT_PATH).coresample_note(code, "\n".join(details).encode("utf-8", "replace"))
 
 
 def note_failure(error: Exception) -> None:
     version = getattr(sys.modules.get("numba"), "__version__", "")
-    note(f"Numba {version} functions have names but may lack lines: adding them failed with {error!r}.")
+    note(HOOK_FAILED, str(version), repr(error))
 
 
 class Lines:
@@ -143,10 +144,7 @@ def after_new_cache_file(file: Any) -> None:
     index = os.path.join(folder, file._index_name)
     os.makedirs(folder, mode=0o700, exist_ok=True)
     if os.path.exists(file._index_path) and not os.path.exists(index):
-        note(
-            "Functions in Numba's cache were compiled again, to get their lines; the next run will not pay for that. "
-            "CORESAMPLE_NUMBA_LINES=0 uses the ordinary cache, without lines."
-        )
+        note(CACHE_RECOMPILED)
     file._cache_path, file._index_path = folder, index
 
 

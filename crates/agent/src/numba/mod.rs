@@ -9,9 +9,9 @@ use core::ptr;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
-use walk::record::kind;
+use protocol::record::kind;
 
-use crate::late;
+use crate::gate;
 use crate::process::{self, Process};
 
 type Object = *mut c_void;
@@ -119,11 +119,12 @@ fn present(object: Object) -> Option<Object> {
     (!object.is_null()).then_some(object)
 }
 
-/// Lets the hook add a sentence to the summary.
+/// Lets the hook add a note to the recording. See [`protocol::record::note`].
 #[unsafe(no_mangle)]
-unsafe extern "C" fn coresample_note(sentence: *const c_char) {
+unsafe extern "C" fn coresample_note(code: u32, details: *const c_char) {
     // SAFETY: the hook passes a C string.
-    late::with_channel(|channel| channel.send(kind::NOTE, &[unsafe { CStr::from_ptr(sentence) }.to_bytes()]));
+    let details = unsafe { CStr::from_ptr(details) }.to_bytes();
+    gate::with_channel(|channel| channel.send(kind::NOTE, &[&code.to_ne_bytes(), details]));
 }
 
 /// The hook's source. Where our `dlopen` is not reached, the Python package runs it.

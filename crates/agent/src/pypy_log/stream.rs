@@ -6,9 +6,9 @@ use core::ptr;
 use core::sync::atomic::Ordering::Relaxed;
 
 use libc::FILE;
+use protocol::record::{Span, kind};
 use walk::hash;
 use walk::pypy::{LOG_SECTIONS, LogHeader, Marker, labelled_address};
-use walk::record::{Span, kind};
 use zerocopy::IntoBytes;
 
 use super::users_log::{MAX_SECTIONS_BYTES, Setting, UsersLog};
@@ -164,7 +164,7 @@ impl Log {
 
     fn send_text(&mut self) {
         let parts = [self.header.as_bytes(), &self.pending[..core::mem::take(&mut self.pending_len)]];
-        let sent = channel().and_then(|channel| channel.send(kind::PYPY_LOG, &parts));
+        let sent = channel().and_then(|channel| channel.send(kind::JIT_LOG, &parts));
         self.header.follows_loss = sent.is_none().into();
     }
 
@@ -175,7 +175,7 @@ impl Log {
         let len = end.checked_sub(self.code_start).filter(|&len| len <= MAX_CODE_BYTES)?;
         let (channel, code) = (channel()?, Span { address: self.code_start, len });
         let mask = sys::change_mask(libc::SIG_BLOCK, 0);
-        let sent = channel.send_with(kind::PYPY_LOG, &[header.as_bytes()], &Guarded::new(mask), [code].into_iter());
+        let sent = channel.send_with(kind::JIT_LOG, &[header.as_bytes()], &Guarded::new(mask), [code].into_iter());
         sys::change_mask(libc::SIG_SETMASK, mask);
         sent.ok()
     }

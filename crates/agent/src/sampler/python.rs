@@ -3,8 +3,9 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use walk::cpython::{self, CodeObject, Layout, Step, ThreadStates};
-use walk::record::{CodeHeader, PythonEntry, SampleHeader, kind};
+use protocol::record::{CodeHeader, PythonEntry, SampleHeader, kind};
+use walk::cpython::CodeObject;
+use walk::{Codes, Entries, Interpreter, ThreadCache};
 use zerocopy::IntoBytes;
 
 use super::Miss;
@@ -12,10 +13,7 @@ use crate::channel::{Channel, Unsent};
 use crate::guard::Guarded;
 use crate::sys;
 
-const HALF: usize = PythonEntry::PER_END;
-const MAX_ENTRIES: usize = 2 * HALF + 1;
 const SENT_SLOTS: usize = CodeHeader::SLOTS;
-const RECENT_SLOTS: usize = 16;
 
 /// The keys of code objects that the recorder has. One that is pushed out is merely sent again.
 static SENT: [AtomicU64; SENT_SLOTS] = [const { AtomicU64::new(0) }; SENT_SLOTS];
@@ -25,14 +23,15 @@ static SALT: AtomicU64 = AtomicU64::new(1);
 /// All zeros is a valid state.
 #[repr(C)]
 pub struct PythonStack {
-    states: ThreadStates,
-    pypy_state: u64,
+    cache: ThreadCache,
+    /// The hash of the name that the recorder has for the thread.
+    name: u64,
     len: usize,
     previous_len: usize,
-    /// Root first, once the walk is over.
-    entries: [PythonEntry; MAX_ENTRIES],
+    /// Root first.
+    entries: Entries,
     /// What the recorder has.
-    previous: [PythonEntry; MAX_ENTRIES],
+    previous: Entries,
 }
 
 pub fn after_fork() {
@@ -41,50 +40,34 @@ pub fn after_fork() {
 
 impl PythonStack {
     pub fn reset(&mut self) {
-        (self.states, self.len, self.previous_len) = (ThreadStates::default(), 0, 0);
+        (self.cache, self.name, self.len, self.previous_len) = (ThreadCache::default(), 0, 0, 0);
     }
 
     /// Walks this thread's frames, and returns the sample's flags.
     pub fn read(&mut self, channel: &Channel, memory: &Guarded) -> Result<u32, Miss> {
         self.len = 0;
-        if let Some(runtime) = channel.slot.pypy.get() {
-            let count = super::pypy::read(channel, memory, &runtime, &mut self.pypy_state, &mut self.entries)?;
-            self.put_in_order(count.unwrap_or(0));
-            return Ok(if count.is_some() { 0 } else { SampleHeader::PYTHON_UNREADABLE });
+        let Some(interpreter) = channel.slot.interpreter.get().as_ref().and_then(Interpreter::from_description) else {
+            return Ok(SampleHeader::PYTHON_UNKNOWN);
+        };
+        let mut sender = CodeSender { channel, memory, is_full: false };
+        let walked = interpreter.walk(memory, sys::pthread(), &mut self.cache, &mut sender, &mut self.entries);
+        if sender.is_full {
+            return Err(Miss::RingFull);
         }
-        let Some(runtime) = channel.slot.python.get() else { return Ok(SampleHeader::PYTHON_UNKNOWN) };
-        let mut codes = Codes { channel, memory, layout: &runtime.layout, recent: [(0, 0); RECENT_SLOTS], full: false };
-        let (entries, mut count) = (&mut self.entries, 0);
-        let thread = sys::pthread();
-        let walked = self.states.each(memory, &runtime, thread, |state| {
-            cpython::walk(memory, &runtime, state, |step| {
-                // Past the first half, the entries go round and round the second, and so the outermost stay.
-                entries[if count < HALF { count } else { HALF + count % HALF }] = match step {
-                    Step::Frame { address, code, position } => {
-                        PythonEntry { code: codes.key(code)?, address, position, kind: PythonEntry::FRAME }
-                    }
-                    Step::Anchor(address) => PythonEntry::anchor(address),
-                };
-                count += 1;
-                Some(())
-            })
-        });
-        match walked {
-            Some(()) => self.put_in_order(count),
-            None if codes.full => return Err(Miss::RingFull),
-            None => return Ok(SampleHeader::PYTHON_UNREADABLE),
-        }
-        Ok(0)
+        self.len = walked.unwrap_or(0);
+        Ok(if walked.is_some() { 0 } else { SampleHeader::PYTHON_UNREADABLE })
     }
 
-    fn put_in_order(&mut self, count: usize) {
-        self.len = count.min(MAX_ENTRIES);
-        if count > 2 * HALF {
-            self.entries[HALF..2 * HALF].rotate_left(count % HALF);
-            self.entries.copy_within(HALF..2 * HALF, HALF + 1);
-            self.entries[HALF] = PythonEntry::cut();
-        }
-        self.entries[..self.len].reverse();
+    /// Sends the interpreter's name for this thread, if that is news. Call it just after [`Self::read`].
+    pub fn send_name(&mut self, channel: &Channel, memory: &Guarded, tid: u32) -> Option<()> {
+        let (interpreter, mut buffer) = (Interpreter::from_description(&channel.slot.interpreter.get()?)?, [0; _]);
+        let name = interpreter.thread_name(memory, self.entries.get(..self.len)?, &mut buffer)?;
+        let hash = Some(walk::hash::bytes(1, name)).filter(|&hash| hash != self.name)?;
+        channel.send(kind::PYTHON_THREAD_NAME, &[tid.as_bytes(), name]).map(|()| self.name = hash)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
     }
 
     /// How many entries the recorder already has, and the rest.
@@ -100,51 +83,26 @@ impl PythonStack {
     }
 }
 
-/// Gives code objects their keys during one walk, and describes each to the recorder while its frame keeps it alive.
-struct Codes<'a> {
+/// Sends the code objects that the recorder lacks.
+struct CodeSender<'a> {
     channel: &'a Channel,
     memory: &'a Guarded,
-    layout: &'a Layout,
-    /// Addresses and keys, which make recursion cheap.
-    recent: [(u64, u64); RECENT_SLOTS],
-    full: bool,
+    /// One of them found no room in the ring.
+    is_full: bool,
 }
 
-impl Codes<'_> {
-    #[inline(always)]
-    fn key(&mut self, address: u64) -> Option<u64> {
-        let recent = (address >> 4 ^ address >> 8) as usize % RECENT_SLOTS;
-        if self.recent[recent].0 != address {
-            self.recent[recent] = (address, self.work_out_key(address)?);
+impl Codes for CodeSender<'_> {
+    fn describe(&mut self, key: u64, read: impl FnOnce() -> Option<CodeObject>) -> Option<()> {
+        let (slot, salted) = (&SENT[key as usize % SENT_SLOTS], key.wrapping_add(SALT.load(Relaxed)));
+        if slot.load(Acquire) == salted {
+            return Some(());
         }
-        Some(self.recent[recent].1)
+        let code = read()?;
+        let (header, parts) = code.record(key);
+        let sent = self.channel.send_with(kind::CODE, &[header.as_bytes()], self.memory, parts.into_iter());
+        self.is_full |= sent == Err(Unsent::RingFull);
+        sent.ok()?;
+        slot.store(salted, Release);
+        Some(())
     }
-
-    #[inline(never)]
-    fn work_out_key(&mut self, address: u64) -> Option<u64> {
-        let key = CodeObject::key(self.memory, self.layout, address)?;
-        let read = || CodeObject::read(self.memory, self.layout, address);
-        describe_once(self.channel, self.memory, key, read, &mut self.full).map(|()| key)
-    }
-}
-
-/// Sends a code object, unless the recorder has it. `full` is set if that failed for lack of room.
-pub fn describe_once(
-    channel: &Channel,
-    memory: &Guarded,
-    key: u64,
-    read: impl FnOnce() -> Option<CodeObject>,
-    full: &mut bool,
-) -> Option<()> {
-    let (slot, salted) = (&SENT[key as usize % SENT_SLOTS], key.wrapping_add(SALT.load(Relaxed)));
-    if slot.load(Acquire) == salted {
-        return Some(());
-    }
-    let code = read()?;
-    let (header, parts) = code.record(key);
-    let sent = channel.send_with(kind::CODE, &[header.as_bytes()], memory, parts.into_iter());
-    *full = sent == Err(Unsent::RingFull);
-    sent.ok()?;
-    slot.store(salted, Release);
-    Some(())
 }

@@ -5,8 +5,8 @@
 
 use core::mem::offset_of;
 
-use walk::arch::{PAGE, RED_ZONE};
-use walk::record::{SampleHeader, Span};
+use protocol::arch::{RED_ZONE, SMALLEST_PAGE};
+use protocol::record::{SampleHeader, Span};
 use walk::{Memory, hash};
 
 use crate::arch::{COMPARED_BYTES, CONTEXT_SP};
@@ -39,10 +39,6 @@ pub struct NativeStack {
 impl NativeStack {
     pub fn reset(&mut self, top: u64) {
         (self.top, self.known_blocks) = (top.next_multiple_of(BLOCK), 0);
-    }
-
-    pub fn top(&self) -> u64 {
-        self.top
     }
 
     pub fn changes(&self) -> &[Span] {
@@ -135,7 +131,7 @@ impl NativeStack {
 fn readable(memory: &Guarded, sp: u64, len: u64) -> Span {
     let address = Some(sp.saturating_sub(RED_ZONE)).filter(|&below| memory.word(below).is_some()).unwrap_or(sp);
     let end = sp.saturating_add(len);
-    let mut pages = (address / PAGE * PAGE..end).step_by(PAGE as usize);
+    let mut pages = (address / SMALLEST_PAGE * SMALLEST_PAGE..end).step_by(SMALLEST_PAGE as usize);
     let end = pages.find(|&page| memory.word(page).is_none()).unwrap_or(end);
     Span { address, len: end.saturating_sub(address) }
 }

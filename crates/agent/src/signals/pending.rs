@@ -8,17 +8,54 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::SeqCst;
 
 use libc::{siginfo_t, sigset_t};
-use walk::session::SIGNAL;
+use protocol::session::SIGNAL;
 
-use super::{Sender, View, actions, bit, first_word, sender};
-use crate::thread::Thread;
-use crate::{libc_next, process, sys};
+use super::fallback;
+use super::sender::{Sender, sender};
+use crate::sys::{self, bit, first_word};
+use crate::thread::{HELD_FOR_PROCESS, Thread, View, send_release};
+use crate::{actions, libc_next, process, timer};
 
 static HAS_DESCRIPTOR: AtomicBool = AtomicBool::new(false);
 
 /// Whether the program has made a `signalfd` that reads our signal.
 pub fn has_descriptor() -> bool {
     HAS_DESCRIPTOR.load(SeqCst)
+}
+
+/// Keeps a signal that has reached a thread which blocks it. One for the process goes on to a thread that does not.
+pub fn hold(view: &View, info: &siginfo_t) {
+    if info.si_code == libc::SI_TKILL {
+        return view.held.put(info);
+    }
+    HELD_FOR_PROCESS.put(info);
+    if let Some(thread) = Thread::all().find(|thread| thread.view.accepts()) {
+        send_release(thread.tid.load(SeqCst));
+    }
+}
+
+/// Ignoring a signal discards a pending one.
+pub fn discard() {
+    if timer::uses_fallback() {
+        actions::set_real_disposition(SIGNAL, libc::SIG_IGN);
+        actions::reinstall(SIGNAL);
+    }
+    discard_held();
+}
+
+fn discard_held() {
+    HELD_FOR_PROCESS.take();
+    Thread::all().for_each(|thread| _ = thread.view.held.take());
+}
+
+/// A child starts with no signal pending.
+///
+/// # Safety
+/// The caller must be a forked child's only thread.
+pub unsafe fn after_fork() {
+    // SAFETY: the caller vouches for it.
+    unsafe { HELD_FOR_PROCESS.abandon() };
+    discard_held();
 }
 
 /// Takes all that is pending, and returns what is the program's: at most one for the thread and one for the process.
@@ -34,14 +71,14 @@ pub fn sift(view: &View) -> bool {
     let programs = drain();
     for info in programs.iter().flatten() {
         // Given back to the kernel, one for this thread would be lost if a sample had just taken its place.
-        if info.si_code == libc::SI_TKILL && !has_descriptor() { view.hold(info) } else { requeue(info) }
+        if info.si_code == libc::SI_TKILL && !has_descriptor() { hold(view, info) } else { requeue(info) }
     }
     view.release_held();
     programs[0].is_some() || view.has_held()
 }
 
-/// Makes the signals that we hold pending in the kernel. Our signal must be really blocked. If there are any, the
-/// thread must also be retired, or a sample could take their place.
+/// Makes the signals that we hold pending in the kernel. Our signal must be really blocked. If there are any, no
+/// clock may be sending it, or a sample could take their place.
 pub fn give_to_kernel(view: &View) {
     drain().iter().chain(&[view.take_held(), view.take_held()]).flatten().for_each(requeue);
 }
@@ -54,12 +91,18 @@ pub fn requeue(info: &siginfo_t) {
     }
 }
 
-/// Leaves the signal to the program on a thread that blocks it, so that a `signalfd` can read it. The thread's time is
-/// lost from here on. The caller must keep the signal really blocked.
-pub fn step_aside(thread: &Thread) {
-    thread.retire();
-    give_to_kernel(&thread.view);
-    thread.view.set_blocks(false);
+/// If the calling thread blocks our signal only in its view, blocks it for real. No clock may be sending it.
+pub fn make_block_real(Thread { view, .. }: &Thread) {
+    if view.blocks() {
+        view.notice(sys::change_mask(libc::SIG_BLOCK, 0));
+    }
+    if view.blocks() {
+        sys::change_mask(libc::SIG_BLOCK, bit(SIGNAL));
+        if process::is_own() {
+            give_to_kernel(view);
+        }
+        view.set_blocks(false);
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -68,12 +111,11 @@ unsafe extern "C" fn signalfd(file: c_int, set: *const sigset_t, flags: c_int) -
     let result = unsafe { libc_next::signalfd(file, set, flags) };
     // SAFETY: the kernel has just read the set.
     if result >= 0 && first_word(unsafe { &*set }) & bit(SIGNAL) != 0 {
-        // Most such sets simply name every signal, so sampling goes on until this one really comes.
+        // Most such sets simply name every signal, so the clocks keep this one until it really comes.
         HAS_DESCRIPTOR.store(true, SeqCst);
         if let Some(thread) = Thread::current().filter(|thread| thread.view.blocks() && thread.view.has_held()) {
-            let mask = sys::change_mask(libc::SIG_SETMASK, !0);
-            step_aside(thread);
-            sys::change_mask(libc::SIG_SETMASK, mask | bit(SIGNAL));
+            sys::keeping_errno(fallback::engage);
+            make_block_real(thread);
         }
     }
     result
@@ -84,6 +126,9 @@ fn post(signal: c_int, receiver: impl FnOnce() -> Option<&'static Thread>) -> Op
     let is_ours = signal == SIGNAL && !has_descriptor() && process::is_own();
     let thread = is_ours.then(receiver)??;
     Thread::current().iter().for_each(|caller| caller.view.notice(sys::change_mask(libc::SIG_BLOCK, 0)));
+    if timer::uses_fallback() && !thread.view.blocks() {
+        return None;
+    }
     let has_handler = actions::programs(SIGNAL).has_handler();
     thread.view.post(&sys::as_if_sent(SIGNAL, libc::SI_TKILL), thread.tid.load(SeqCst), has_handler);
     Some(0)
@@ -93,6 +138,13 @@ fn post(signal: c_int, receiver: impl FnOnce() -> Option<&'static Thread>) -> Op
 unsafe extern "C" fn pthread_kill(id: libc::pthread_t, signal: c_int) -> c_int {
     // SAFETY: the program's own arguments.
     post(signal, || Thread::with_id(id)).unwrap_or_else(|| unsafe { libc_next::pthread_kill(id, signal) })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn coresample_old_pthread_kill(id: libc::pthread_t, signal: c_int) -> c_int {
+    // SAFETY: the program's own arguments.
+    post(signal, || Thread::with_id(id))
+        .unwrap_or_else(|| unsafe { libc_next::coresample_old_pthread_kill(id, signal) })
 }
 
 #[unsafe(no_mangle)]

@@ -5,23 +5,14 @@ use core::ptr;
 use core::sync::atomic::Ordering::SeqCst;
 
 use libc::{epoll_event, fd_set, nfds_t, pollfd, siginfo_t, sigset_t, timespec};
-use walk::session::SIGNAL;
+use protocol::session::SIGNAL;
 
-use super::{Sender, View, actions, bit, first_word, pending, sender};
-use crate::thread::Thread;
-use crate::{libc_next, process, sys};
-
-/// Runs `wait` with our signal really blocked, so that none can slip in just before the wait begins.
-pub fn without_signal<T>(wait: impl FnOnce() -> T) -> T {
-    let mask = sys::change_mask(libc::SIG_BLOCK, bit(SIGNAL));
-    let result = wait();
-    if mask & bit(SIGNAL) == 0 {
-        let errno = sys::errno();
-        sys::change_mask(libc::SIG_UNBLOCK, bit(SIGNAL));
-        sys::set_errno(errno);
-    }
-    result
-}
+use super::pending;
+use super::sender::{Sender, sender};
+use super::sleeps::undisturbed;
+use crate::sys::{self, bit, first_word, set_first_word};
+use crate::thread::{Thread, View};
+use crate::{actions, libc_next, process, timer};
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn sigtimedwait(set: *const sigset_t, info: *mut siginfo_t, timeout: *const timespec) -> c_int {
@@ -29,10 +20,11 @@ unsafe extern "C" fn sigtimedwait(set: *const sigset_t, info: *mut siginfo_t, ti
     let names_ours = unsafe { set.as_ref() }.is_some_and(|set| first_word(set) & bit(SIGNAL) != 0);
     let Some(Thread { view, .. }) = Thread::current().filter(|_| names_ours) else {
         // SAFETY: the program's own arguments.
-        return unsafe { libc_next::sigtimedwait(set, info, timeout) };
+        return undisturbed(move || unsafe { libc_next::sigtimedwait(set, info, timeout) });
     };
     view.waiting.store(true, SeqCst);
-    let found = without_signal(|| {
+    // Really blocked, so that none can slip in just before the wait begins.
+    let found = sys::with_blocked(bit(SIGNAL), || {
         loop {
             if let Some(mut held) = view.take_held() {
                 // libc reports a signal from `raise` as one from `kill`.
@@ -42,7 +34,7 @@ unsafe extern "C" fn sigtimedwait(set: *const sigset_t, info: *mut siginfo_t, ti
             // SAFETY: the program's own arguments, and a `siginfo_t`, for which all zeros is valid.
             let (signal, found) = unsafe {
                 let mut found = core::mem::zeroed();
-                (libc_next::sigtimedwait(set, &mut found, timeout), found)
+                (undisturbed(|| libc_next::sigtimedwait(set, &mut found, timeout)), found)
             };
             if signal != SIGNAL || matches!(sender(&found), Sender::Program) {
                 return (signal > 0).then_some(found);
@@ -82,12 +74,17 @@ unsafe extern "C" fn sigwait(set: *const sigset_t, signal: *mut c_int) -> c_int 
 }
 
 /// Runs a wait whose mask may let in a signal that the program otherwise blocks.
-fn under_mask(mask: Option<&sigset_t>, wait: impl FnOnce() -> c_int) -> c_int {
+fn under_mask(mask: Option<&sigset_t>, wait: impl FnOnce(*const sigset_t) -> c_int) -> c_int {
+    let mut real = mask.copied();
+    if let Some(real) = real.as_mut().filter(|_| timer::is_emulated()) {
+        set_first_word(real, first_word(real) | bit(timer::signal()));
+    }
+    let wait = || undisturbed(|| wait(real.as_ref().map_or(ptr::null(), ptr::from_ref)));
     let lets_in = mask.is_some_and(|mask| first_word(mask) & bit(SIGNAL) == 0);
     let Some(thread) = Thread::current().filter(|_| lets_in) else { return wait() };
     let real_mask = sys::change_mask(libc::SIG_BLOCK, 0);
     thread.view.notice(real_mask);
-    if real_mask & bit(SIGNAL) == 0 || !process::is_own() {
+    if real_mask & bit(SIGNAL) == 0 || timer::uses_fallback() || !process::is_own() {
         return unblocked(&thread.view, wait);
     }
     // A handler's mask keeps samples pending, up to the last instant, and they would end the wait.
@@ -110,7 +107,7 @@ fn unblocked(view: &View, wait: impl FnOnce() -> c_int) -> c_int {
     };
     // A sample that is kept pending would end the wait too, so that is risked only when it is to end anyway.
     if view.has_held() && actions::programs(SIGNAL).has_handler() {
-        without_signal(unblocked_wait)
+        sys::with_blocked(bit(SIGNAL), unblocked_wait)
     } else {
         unblocked_wait()
     }
@@ -121,7 +118,7 @@ macro_rules! waits_under_mask {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $type,)* mask: *const sigset_t) -> c_int {
             // SAFETY: the program's own arguments; its mask is null or valid.
-            unsafe { under_mask(mask.as_ref(), || libc_next::$name($($argument,)* mask)) }
+            unsafe { under_mask(mask.as_ref(), |mask| libc_next::$name($($argument,)* mask)) }
         }
     )*};
 }
@@ -144,5 +141,5 @@ unsafe extern "C" fn __ppoll_chk(
     files_bytes: usize,
 ) -> c_int {
     // SAFETY: the program's own arguments; its mask is null or valid.
-    unsafe { under_mask(mask.as_ref(), || libc_next::__ppoll_chk(files, count, timeout, mask, files_bytes)) }
+    unsafe { under_mask(mask.as_ref(), |mask| libc_next::__ppoll_chk(files, count, timeout, mask, files_bytes)) }
 }

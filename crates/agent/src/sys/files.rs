@@ -5,8 +5,8 @@ use core::ptr::NonNull;
 
 use walk::Memory;
 
-use super::memory::map;
-use super::{checked, filled};
+use super::memory::{map, page_bytes, unmap};
+use super::raw::{checked, filled};
 use crate::arch::syscall;
 
 pub const PATH_BYTES: usize = libc::PATH_MAX as usize;
@@ -29,9 +29,41 @@ pub fn status(directory: c_int, path: &CStr) -> Option<libc::stat> {
     unsafe { filled(|status| syscall(libc::SYS_newfstatat, [directory as usize, path, status, flags])) }
 }
 
+pub fn is_open(descriptor: u32) -> bool {
+    // SAFETY: it takes no pointers.
+    unsafe { syscall(libc::SYS_fcntl, [descriptor as usize, libc::F_GETFD as usize]) >= 0 }
+}
+
 pub fn can_access(path: &CStr, mode: c_int) -> bool {
+    access_error(path, mode) == 0
+}
+
+/// The error number, or 0.
+pub fn access_error(path: &CStr, mode: c_int) -> c_int {
     // SAFETY: the kernel reads the path.
-    unsafe { syscall(libc::SYS_faccessat, [libc::AT_FDCWD as usize, path.as_ptr() as usize, mode as usize]) == 0 }
+    -unsafe { syscall(libc::SYS_faccessat, [libc::AT_FDCWD as usize, path.as_ptr() as usize, mode as usize]) as c_int }
+}
+
+/// Maps `len` bytes of a file without a descriptor, `offset` bytes on from a page that is mapped shared already.
+pub fn map_beyond(page: usize, offset: u64, len: usize) -> Option<NonNull<u8>> {
+    let page_bytes = page_bytes();
+    // SAFETY: with an old length of 0, `mremap` makes a second mapping and leaves the first as it is.
+    let copy = |page, len| checked(unsafe { syscall(libc::SYS_mremap, [page, 0, len, libc::MREMAP_MAYMOVE as usize]) });
+    let (mut page, mut rest) = (copy(page, page_bytes)?, offset as usize);
+    // In steps, since the whole distance may be more than `ulimit -v` allows.
+    loop {
+        let step = rest.min(len);
+        let longer = copy(page, if rest == 0 { len } else { step + page_bytes });
+        // SAFETY: both mappings were made here, and nothing has used them.
+        unsafe {
+            unmap(page, page_bytes);
+            if rest == 0 {
+                return NonNull::new(longer? as *mut u8);
+            }
+            unmap(longer?, step);
+        }
+        (page, rest) = (longer? + step, rest - step);
+    }
 }
 
 pub struct File(c_int);
@@ -42,6 +74,21 @@ impl File {
         // SAFETY: the kernel reads the path.
         let result = unsafe { syscall(libc::SYS_openat, [directory as usize, path.as_ptr() as usize, flags as usize]) };
         checked(result).map(|descriptor| Self(descriptor as c_int))
+    }
+
+    /// # Safety
+    /// Nothing else may own the descriptor.
+    pub(super) unsafe fn own(descriptor: c_int) -> Self {
+        Self(descriptor)
+    }
+
+    pub fn descriptor(&self) -> u32 {
+        self.0 as u32
+    }
+
+    pub fn has_attribute(&self, name: &CStr) -> bool {
+        // SAFETY: the kernel reads the name, and without a buffer only tells the length.
+        unsafe { syscall(libc::SYS_fgetxattr, [self.0 as usize, name.as_ptr() as usize, 0, 0]) > 0 }
     }
 
     pub fn status(&self) -> Option<libc::stat> {

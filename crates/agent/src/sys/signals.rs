@@ -3,22 +3,73 @@
 use core::ffi::c_int;
 use core::ptr;
 
-use libc::{siginfo_t, stack_t};
+use libc::{siginfo_t, sigset_t, stack_t};
 
-use super::{address, filled, pid, tid};
+use super::errno::keeping_errno;
+use super::raw::{address, filled};
+use super::tasks::{pid, tid};
 use crate::arch::syscall;
 
-/// Changes this thread's real signal mask, in which signal `n` is bit `n - 1`, and returns the old one.
+/// A signal's place in a mask.
+pub const fn bit(signal: c_int) -> u64 {
+    1 << (signal - 1)
+}
+
+/// The kernel looks only at the first word of a set.
+pub fn first_word(set: &sigset_t) -> u64 {
+    // SAFETY: a set is an array of words.
+    unsafe { *core::ptr::from_ref(set).cast() }
+}
+
+pub fn set_first_word(set: &mut sigset_t, word: u64) {
+    // SAFETY: a set is an array of words.
+    unsafe { *core::ptr::from_mut(set).cast() = word };
+}
+
+/// Changes this thread's real signal mask, and returns the old one.
 pub fn change_mask(how: c_int, mask: u64) -> u64 {
     // SAFETY: the kernel reads one mask and writes one.
     unsafe { filled(|old| syscall(libc::SYS_rt_sigprocmask, [how as usize, address(&mask), old, 8])) }.unwrap_or(0)
 }
 
+/// Runs `work` with these signals really blocked, and then unblocks those of them that were not blocked before.
+pub fn with_blocked<T>(signals: u64, work: impl FnOnce() -> T) -> T {
+    let newly_blocked = signals & !change_mask(libc::SIG_BLOCK, signals);
+    let result = work();
+    if newly_blocked != 0 {
+        // The handlers that this lets in need not keep `errno`.
+        keeping_errno(|| change_mask(libc::SIG_UNBLOCK, newly_blocked));
+    }
+    result
+}
+
+/// The kernel's `sigaction`, which is not libc's.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct KernelAction {
+    pub handler: usize,
+    pub flags: u64,
+    pub restorer: usize,
+    pub mask: u64,
+}
+
+pub fn kernel_action(signal: c_int) -> Option<KernelAction> {
+    // SAFETY: the kernel writes one action.
+    unsafe { filled(|old| syscall(libc::SYS_rt_sigaction, [signal as usize, 0, old, 8])) }
+}
+
+/// Unlike libc's function, it takes libc's own signals too.
+///
+/// # Safety
+/// The handler and the restorer must be fit for that, and stay loaded.
+pub unsafe fn set_kernel_action(signal: c_int, action: &KernelAction) {
+    // SAFETY: the kernel reads one action.
+    unsafe { syscall(libc::SYS_rt_sigaction, [signal as usize, address(action), 0, 8]) };
+}
+
 /// The address of the handler that the kernel really has for a signal.
 pub fn real_handler(signal: c_int) -> Option<usize> {
-    // SAFETY: the kernel's `sigaction` is four words, the handler first.
-    let action: [usize; 4] = unsafe { filled(|old| syscall(libc::SYS_rt_sigaction, [signal as usize, 0, old, 8])) }?;
-    Some(action[0])
+    kernel_action(signal).map(|action| action.handler)
 }
 
 pub fn send_to_thread(tid: u32, info: &siginfo_t) {

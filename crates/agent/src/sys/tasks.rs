@@ -2,7 +2,7 @@
 
 use core::ffi::CStr;
 
-use super::filled;
+use super::raw::filled;
 use crate::arch::syscall;
 
 pub fn pid() -> u32 {
@@ -41,11 +41,6 @@ pub fn robust_list(tid: u32) -> Option<u64> {
 pub fn allow_reading_by(pid: u32) {
     // SAFETY: it takes no pointers.
     unsafe { syscall(libc::SYS_prctl, [libc::PR_SET_PTRACER as usize, pid as usize]) };
-}
-
-pub fn yield_now() {
-    // SAFETY: it takes no arguments.
-    unsafe { syscall(libc::SYS_sched_yield, []) };
 }
 
 pub fn process_exists(pid: u32) -> bool {

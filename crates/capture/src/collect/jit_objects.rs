@@ -1,6 +1,6 @@
 //! The object files that JIT compilers register for debuggers, through GDB's JIT interface.
 //!
-//! They are copied as they appear, since Numba unregisters them all when the interpreter shuts down.
+//! They are copied as they appear, since a compiler may unregister them all when the interpreter shuts down.
 
 use rustc_hash::FxHashSet;
 use walk::Memory;

@@ -6,19 +6,24 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use rustc_hash::FxHashMap;
+use binary::recent::Recent;
+use protocol::record::LoadHeader;
+use runtimes::locate::Host;
 use walk::Memory;
 use walk::elf::{self, Header, Segments};
-use walk::record::LoadHeader;
 use zerocopy::IntoBytes;
 
 use crate::process::procfs::{Mapping, Mappings};
-use crate::{ProcessMemory, mapped};
+use crate::{ProcessMemory, TargetFiles, mapped, spill};
 
 /// A small file that changed this recently may be overwritten in place next, so it is copied instead of mapped.
 const RECENT_SECONDS: i64 = 600;
 const SMALL_BYTES: u64 = 4 << 20;
+/// After a fresh install every library is that recent. Past this sum only tiny ones are copied, since a program may make
+/// more of those than a process can map.
 const ALL_COPIES_BYTES: u64 = 32 << 20;
+const TINY_BYTES: u64 = 128 << 10;
+const FILES_KEPT: usize = 2048;
 /// The most that is read out of a process for one module.
 const MAX_IMAGE_BYTES: u64 = 512 << 20;
 
@@ -31,18 +36,27 @@ pub struct ModuleFile {
 
 #[derive(Default)]
 pub struct ModuleFiles {
-    by_identity_and_path: FxHashMap<(u64, PathBuf), ModuleFile>,
+    by_identity_and_path: Recent<(u64, PathBuf), ModuleFile, FILES_KEPT>,
     copied_bytes: u64,
 }
 
 impl ModuleFiles {
-    pub fn find(&mut self, memory: ProcessMemory, header: &LoadHeader, path: &Path) -> &mut ModuleFile {
+    pub fn find(
+        &mut self,
+        memory: ProcessMemory,
+        files: &TargetFiles,
+        header: &LoadHeader,
+        path: &Path,
+    ) -> &mut ModuleFile {
         let unread =
             || ModuleFile { path: path.to_owned(), bytes: None, may_be_interpreter: true, may_have_jit_list: true };
-        let file = self.by_identity_and_path.entry((header.identity, path.to_owned())).or_insert_with(unread);
+        let file = self.by_identity_and_path.get_or_insert_with((header.identity, path.to_owned()), unread);
         if file.bytes.is_none() {
-            let search = Search { memory, header };
+            let search = Search { memory, files, header };
             (file.path, file.bytes) = search.run(path, &mut self.copied_bytes);
+            if file.bytes.is_none() {
+                log::debug!("found no file for {} of process {}", path.display(), memory.pid);
+            }
         }
         file
     }
@@ -50,6 +64,7 @@ impl ModuleFiles {
 
 struct Search<'a> {
     memory: ProcessMemory,
+    files: &'a TargetFiles,
     header: &'a LoadHeader,
 }
 
@@ -58,7 +73,7 @@ impl Search<'_> {
         if path.is_relative() {
             return ("[vdso]".into(), mapped::own_vdso().filter(|bytes| self.is_it(bytes)));
         }
-        let mut open = |path: &Path| self.read_file(mapped::open_regular(path)?, copied_bytes);
+        let mut open = |path: &Path| self.read_file(self.files.open_in_our_root(path).ok()?, copied_bytes);
         if let Some(bytes) = open(path) {
             return (fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()), Some(bytes));
         }
@@ -74,7 +89,7 @@ impl Search<'_> {
         let mut candidates =
             [mapped_path.as_deref().map(inside), Some(inside(path)), Some(process.join("exe")), link].into_iter();
         let bytes = candidates.find_map(|candidate| open(&candidate?));
-        let bytes = bytes.or_else(|| self.keep(self.keepsake())).or_else(|| self.keep(self.loaded_image()?));
+        let bytes = bytes.or_else(|| self.keep(self.backup_mapping())).or_else(|| self.keep(self.loaded_image()?));
         (mapped_path.filter(|_| bytes.is_some()).unwrap_or_else(|| path.components().collect()), bytes)
     }
 
@@ -84,17 +99,23 @@ impl Search<'_> {
     }
 
     fn keep(&self, bytes: Vec<u8>) -> Option<&'static [u8]> {
-        self.is_it(&bytes).then(|| &*bytes.leak())
+        self.is_it(&bytes).then(|| self.files.keep(bytes))
     }
 
     fn read_file(&self, mut file: File, copied_bytes: &mut u64) -> Option<&'static [u8]> {
         let metadata = file.metadata().ok().filter(|metadata| !self.is_replacement(&file, metadata.ino()))?;
         let now = SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_secs() as i64;
-        if now - metadata.ctime() < RECENT_SECONDS && metadata.len() <= SMALL_BYTES && *copied_bytes < ALL_COPIES_BYTES
-        {
+        let largest = if *copied_bytes < ALL_COPIES_BYTES { SMALL_BYTES } else { TINY_BYTES };
+        if now - metadata.ctime() < RECENT_SECONDS && metadata.len() <= largest {
             let mut bytes = Vec::new();
-            file.read_to_end(&mut bytes).ok()?;
-            return self.keep(bytes).inspect(|bytes| *copied_bytes += bytes.len() as u64);
+            file.read_to_end(&mut bytes).ok().filter(|_| self.is_it(&bytes))?;
+            let is_within_sum = *copied_bytes < ALL_COPIES_BYTES;
+            *copied_bytes += bytes.len() as u64;
+            match spill::keep(bytes) {
+                Ok(copy) => return Some(copy),
+                Err(bytes) if is_within_sum => return Some(bytes.leak()),
+                Err(_) => {}
+            }
         }
         mapped::map(&file).filter(|mapping| self.is_it(mapping)).map(mapped::keep)
     }
@@ -102,17 +123,20 @@ impl Search<'_> {
     /// Without a build id, two builds can differ only in their symbols. Then the inode tells, while the file is kept.
     fn is_replacement(&self, file: &File, inode: u64) -> bool {
         let has_build_id = |file: &[u8]| Segments::of_file(&file)?.build_id(&file, |segment| segment.offset);
-        self.header.keepsake.len > 0
+        self.header.backup_mapping.len > 0
             && mapped::map(file).is_some_and(|mapping| has_build_id(&mapping).is_none())
-            && self.mapping_at(self.header.keepsake.address).is_some_and(|kept| kept.inode != inode)
+            && self.mapping_at(self.header.backup_mapping.address).is_some_and(|kept| kept.inode != inode)
     }
 
     fn mapping_at(&self, address: u64) -> Option<Mapping> {
         Mappings::of(self.memory.pid).0.into_iter().find(|mapping| mapping.addresses.contains(&address))
     }
 
-    fn keepsake(&self) -> Vec<u8> {
-        self.memory.read_up_to(self.header.keepsake.address, self.header.keepsake.len.min(MAX_IMAGE_BYTES) as usize)
+    fn backup_mapping(&self) -> Vec<u8> {
+        self.memory.read_up_to(
+            self.header.backup_mapping.address,
+            self.header.backup_mapping.len.min(MAX_IMAGE_BYTES) as usize,
+        )
     }
 
     /// The loaded segments, put back where the file had them. That gives unwind tables and exported names.

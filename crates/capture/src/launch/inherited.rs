@@ -33,6 +33,8 @@ extern "C" fn remember() {
         if let Ok(mask) = sys::filled(|old| libc::sigprocmask(libc::SIG_BLOCK, ptr::null(), old)) {
             INHERITED.get_or_init(|| Inherited { mask, ignored, closed });
         }
+        // While it is ignored, the kernel discards the status of every child of ours.
+        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
     }
 }
 

@@ -21,10 +21,12 @@ use std::process::Command;
 use std::{env, thread};
 
 use profile::Exit;
-use walk::session::{self, other_preloads};
+use protocol::session::{self, other_preloads};
 
+pub(crate) use executable::own_loader;
 pub use executable::{find_program, obstacle};
 
+use crate::process::procfs::Status;
 use crate::{Error, Session, sys};
 
 /// The recorder process, before it has started the program.
@@ -36,6 +38,17 @@ pub struct Recorder {
 pub struct Program {
     pub pid: u32,
     pub waiter_pid: u32,
+    /// The kernel's high-water mark of resident memory starts at that of the process which has forked.
+    inherited_resident: u64,
+}
+
+/// The figures include the orphans that we have reaped, and the children that anyone has waited for.
+#[derive(Clone, Copy)]
+pub struct Ended {
+    pub exit: Exit,
+    pub cpu_ns: u64,
+    /// Of the largest process, unless it was smaller than ourselves.
+    pub peak_resident: Option<u64>,
 }
 
 /// Forks, and returns only in the recorder. Call it while the process has a single thread.
@@ -70,7 +83,7 @@ impl Recorder {
     }
 
     /// Call it while the process has a single thread. `command` must not be empty.
-    pub fn launch(self, command: &[OsString], agent: Option<(&Session, &Path)>) -> Result<Program, Error> {
+    pub fn launch(self, command: &[OsString], mut agent: Option<(&mut Session, &Path)>) -> Result<Program, Error> {
         let failed = |cause: io::Error| {
             let advice = match cause.kind() {
                 io::ErrorKind::NotFound => "its interpreter was not found; check its first line".to_owned(),
@@ -79,14 +92,23 @@ impl Recorder {
             };
             Error::Launch { program: command[0].to_string_lossy().into_owned(), cause: io::Error::other(advice) }
         };
-        if let Some((session, agent)) = agent {
+        let variable = OsStr::from_bytes(session::VARIABLE.to_bytes());
+        let value = match &mut agent {
+            Some((session, _)) => Some(session.publish(std::process::id())?),
+            // We are being recorded ourselves, and that agent's signals must not be taken for the tracer's.
+            None => env::var_os(variable).map(|_| "traced".to_owned()),
+        };
+        if let Some(value) = value {
             let inherited = env::var_os("LD_PRELOAD").unwrap_or_default();
-            let preloads: Vec<_> = other_preloads(inherited.as_bytes()).chain([agent.as_os_str().as_bytes()]).collect();
-            let variable = session.publish()?;
+            let own = agent.as_ref().map(|(_, path)| path.as_os_str().as_bytes());
+            let mut preloads: Vec<_> = other_preloads(inherited.as_bytes()).collect();
+            // Behind an allocator that the user has preloaded, the agent would see no allocation.
+            let leads = agent.as_ref().is_some_and(|(session, _)| session.samples_allocations());
+            own.into_iter().for_each(|own| preloads.insert(if leads { 0 } else { preloads.len() }, own));
             // SAFETY: no other thread exists. Unlike `Command::env`, this keeps the order of the other variables.
             unsafe {
                 env::set_var("LD_PRELOAD", OsStr::from_bytes(&preloads.join(&b':')));
-                env::set_var(OsStr::from_bytes(session::VARIABLE.to_bytes()), variable);
+                env::set_var(variable, value);
             }
         }
 
@@ -103,19 +125,24 @@ impl Recorder {
         // SAFETY: the closure makes only system calls.
         let pid = unsafe { program.args(&command[1..]).pre_exec(before_exec) }.spawn().map_err(failed)?.id();
         drop(program);
+        let inherited_resident =
+            Status::of(std::process::id()).map_or(0, |status| u64::from(status.number("VmHWM")) << 10);
+        agent.into_iter().for_each(|(session, _)| session.program = Some((pid, command.to_vec())));
 
         inherited::close_programs_files();
         sys::allow_all_descriptors();
         // Without this thread the connection closes, and the waiter passes signals on by itself.
-        let _ = thread::Builder::new().name("signals".into()).spawn(move || signals::relay(self.waiter, pid));
-        Ok(Program { pid, waiter_pid: self.waiter_pid })
+        let relay = thread::Builder::new().name("signals".into()).spawn(move || signals::relay(self.waiter, pid));
+        let _ = relay.inspect_err(|error| log::debug!("no thread to pass signals on: {error}"));
+        Ok(Program { pid, waiter_pid: self.waiter_pid, inherited_resident })
     }
 }
 
 impl Program {
-    /// Reaps orphans until the program ends. Returns how, and the CPU time of it and the children that it waited for.
-    pub fn wait(&self) -> io::Result<(Exit, u64)> {
+    /// Reaps orphans until the program ends.
+    pub fn wait(&self) -> io::Result<Ended> {
         let mut mirror = job::Mirror::new(self.waiter_pid);
+        let mut cpu_us = 0;
         loop {
             // SAFETY: the kernel writes one `siginfo_t`, whose fields are those of `SIGCHLD`, and one `rusage`.
             let (pid, code, status, usage) = unsafe {
@@ -137,12 +164,13 @@ impl Program {
                 }
                 continue;
             }
+            cpu_us += [usage.ru_utime, usage.ru_stime].iter().map(|t| t.tv_sec * 1_000_000 + t.tv_usec).sum::<i64>();
             if pid as u32 == self.pid {
                 mirror.show(None);
-                let cpu_us =
-                    [usage.ru_utime, usage.ru_stime].iter().map(|t| t.tv_sec * 1_000_000 + t.tv_usec).sum::<i64>();
                 let exit = if code == libc::CLD_EXITED { Exit::Code(status) } else { Exit::Signal(status) };
-                return Ok((exit, cpu_us as u64 * 1000));
+                let peak_resident =
+                    Some((usage.ru_maxrss as u64) << 10).filter(|&bytes| bytes > self.inherited_resident);
+                return Ok(Ended { exit, cpu_ns: cpu_us as u64 * 1000, peak_resident });
             }
             waiter::reap(pid);
         }

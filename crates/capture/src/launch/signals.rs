@@ -32,7 +32,7 @@ impl Received {
     /// The terminal signals the whole group.
     pub fn is_from_terminal(&self) -> bool {
         use libc::{SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
-        self.code == libc::SI_KERNEL.into()
+        self.code == i64::from(libc::SI_KERNEL)
             && [SIGINT, SIGQUIT, SIGWINCH, SIGTSTP, SIGTTIN, SIGTTOU].contains(&self.signal)
     }
 
@@ -43,7 +43,7 @@ impl Received {
 
     /// The program is not reaped before the waiter ends, so the pid is still its own.
     pub fn pass_to(&self, program: u32) {
-        if self.code == libc::SI_QUEUE.into() {
+        if self.code == i64::from(libc::SI_QUEUE) {
             queue(program, self.signal, self.value)
         } else {
             send(program, self.signal)
@@ -69,11 +69,8 @@ pub fn take_over() {
 }
 
 pub fn block(signals: impl IntoIterator<Item = c_int>) {
-    // SAFETY: it reads one set. An ignored `SIGCHLD` would make the kernel discard the news of children.
-    unsafe {
-        libc::sigprocmask(libc::SIG_BLOCK, &set_of(signals), ptr::null_mut());
-        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-    }
+    // SAFETY: it reads one set.
+    unsafe { libc::sigprocmask(libc::SIG_BLOCK, &set_of(signals), ptr::null_mut()) };
 }
 
 pub fn take(set: &libc::sigset_t, patience: Option<Duration>) -> Option<Received> {

@@ -4,12 +4,16 @@
 //! frames hold still.
 
 mod modules;
+mod punctuality;
 mod reader;
 mod task;
+mod tasks;
 mod waits;
 mod watch;
 
 pub use modules::Modules;
-pub use reader::{Reader, code_record};
+pub use punctuality::Punctuality;
+pub use reader::Reader;
 pub use task::{Blocked, Statistics, Task, has_statistics};
+pub use tasks::{RunningLoop, TaskChange, TaskNews, TaskPace};
 pub use watch::{Pace, Watch};

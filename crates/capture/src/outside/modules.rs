@@ -2,11 +2,10 @@
 
 use std::path::PathBuf;
 
+use protocol::record::{LoadHeader, Span};
 use rustc_hash::FxHashMap;
 use walk::Memory;
-use walk::arch::PAGE;
 use walk::elf::{self, Header};
-use walk::record::{LoadHeader, Span};
 
 use crate::process::procfs::{Mapping, Mappings, Status};
 use crate::{ProcessMemory, sys};
@@ -61,8 +60,9 @@ impl Modules {
     fn is_loading(&mut self, found: &[(LoadHeader, PathBuf)], now_ns: u64) -> bool {
         let before = std::mem::take(&mut self.strays);
         let code = self.mappings.0.iter().filter(|mapping| mapping.is_code && mapping.inode != 0);
-        let is_stray =
-            |start: &u64| found.iter().all(|(header, _)| !(header.start & !(PAGE - 1)..header.end).contains(start));
+        let is_stray = |start: &u64| {
+            found.iter().all(|(header, _)| !(header.start & !(sys::page_bytes() - 1)..header.end).contains(start))
+        };
         let strays = code.map(|mapping| mapping.addresses.start).filter(is_stray);
         self.strays.extend(strays.map(|start| (start, before.get(&start).copied().unwrap_or(now_ns))));
         self.strays.values().any(|&seen_ns| now_ns - seen_ns < READ_EVERY_NS)
@@ -84,7 +84,7 @@ fn survey(memory: &impl Memory, mappings: &Mappings, first: &Mapping) -> Option<
 
     let segments = Header::read(memory, start)?.segments(start);
     let extent = segments.extent(memory)?;
-    let bias = start.wrapping_sub(extent.start & !(PAGE - 1));
+    let bias = start.wrapping_sub(extent.start & !(sys::page_bytes() - 1));
     let last = segments.iter(memory).filter(|segment| segment.kind == elf::LOAD && segment.file_size > 0).last()?;
     let address = last.address.wrapping_add(bias);
     mappings.at(address).filter(|holder| {
@@ -96,7 +96,7 @@ fn survey(memory: &impl Memory, mappings: &Mappings, first: &Mapping) -> Option<
         start: extent.start.wrapping_add(bias),
         end: extent.end.wrapping_add(bias),
         identity: segments.identity(memory, |segment| segment.address.wrapping_add(bias))?,
-        keepsake: Span::default(),
+        backup_mapping: Span::default(),
     })
 }
 
@@ -126,7 +126,7 @@ mod tests {
         for segment in segments.iter(&bytes).filter(|segment| segment.kind == elf::LOAD) {
             assert!(!was_found && !is_found() && !is_found());
             let rights = libc::PROT_READ | if segment.flags & elf::EXECUTABLE != 0 { libc::PROT_EXEC } else { 0 };
-            let skew = segment.address % PAGE;
+            let skew = segment.address % sys::page_bytes();
             map(
                 start + segment.address - skew,
                 segment.file_size + skew,

@@ -1,91 +1,117 @@
 //! One sample of a thread that holds still.
 
+use std::cell::RefCell;
+use std::ops::RangeInclusive;
+
+use protocol::arch::{RED_ZONE, Registers, SMALLEST_PAGE};
+use protocol::record::Span;
+use runtimes::raw::{Code, RawStack, Walk};
 use rustc_hash::{FxHashMap, FxHashSet};
-use walk::arch::{RED_ZONE, Registers};
-use walk::cpython::{self, CodeObject, ThreadStates};
-use walk::record::{PythonEntry, SampleHeader, Span, kind};
-use walk::{Memory, pypy};
-use zerocopy::IntoBytes;
+use unwind::StackUpdate;
+use walk::cpython::CodeObject;
+use walk::{Codes, Entries, Memory, ThreadCache};
+use zerocopy::{FromZeros, IntoBytes};
 
 use crate::arch::TID_OFFSETS;
-use crate::collect::{Context, Image};
+use crate::collect::{ClockSample, Context, Event, Image};
 use crate::process::procfs::Status;
-use crate::pypy::CodeMap;
 use crate::sys;
 
 const MAX_STACK_BYTES: u64 = 16 << 20;
-const ENTRIES_PER_END: usize = PythonEntry::PER_END;
+/// A thread's name is looked at often at first, and then this seldom.
+const READINGS_PER_NAME: u32 = 64;
+
+thread_local! {
+    /// Too large to make anew for each sample.
+    static ENTRIES: RefCell<Box<Entries>> = RefCell::new(Entries::new_box_zeroed().expect("there is memory"));
+}
 
 pub struct Reader {
-    /// The thread's id in records.
+    /// The thread's id in events.
     pub label: u32,
     pub pthread: Option<u64>,
     pub stack_top: Option<u64>,
+    /// Where its `pthread_t` must lie, as its registers tell.
+    pub pthread_bounds: Option<RangeInclusive<u64>>,
     tid: u32,
-    states: ThreadStates,
-    pypy_state: u64,
+    cache: ThreadCache,
     /// Those that its last frames were read from.
     pages: Vec<u64>,
     name: Vec<u8>,
+    readings: u32,
 }
 
 pub struct Reading {
-    header: SampleHeader,
-    entries: Vec<PythonEntry>,
-    stack: Vec<u8>,
-    /// Records of the code objects that the recorder lacks, by their key.
-    codes: FxHashMap<u64, Vec<u8>>,
+    stack: RawStack,
+    /// The code objects that the recorder lacks, by their key.
+    codes: FxHashMap<u64, Code>,
+    /// The interpreter's name for the thread, if that was looked at.
+    name: Option<Vec<u8>>,
 }
 
 impl Reader {
     pub fn new(tid: u32, label: u32) -> Self {
-        let (pthread, stack_top, states, name) = Default::default();
-        Self { label, pthread, stack_top, tid, states, pypy_state: 0, pages: Vec::new(), name }
+        let (pthread, pthread_bounds, stack_top, cache, name) = Default::default();
+        Self { label, pthread, pthread_bounds, stack_top, tid, cache, pages: Vec::new(), name, readings: 0 }
     }
 
     pub fn read(&mut self, image: &mut Image, registers: Registers) -> Reading {
         let (time_ns, memory) = (sys::now_ns(), image.memory.snapshot_expecting(std::mem::take(&mut self.pages)));
-        self.pthread = self.pthread.or_else(|| self.find_pthread(&memory, image));
-        let mut frames = Frames {
-            memory: &memory,
-            described: &image.described_code,
-            entries: Vec::new(),
-            codes: FxHashMap::default(),
+        self.identify(&memory, image);
+        let mut new = NewCodes { memory: &memory, described: &image.described_code, codes: FxHashMap::default() };
+        let walked = match (&image.interpreter, self.pthread) {
+            (Some(interpreter), Some(pthread)) => ENTRIES.with_borrow_mut(|entries| {
+                let len = interpreter.walk(&memory, pthread, &mut self.cache, &mut new, entries)?;
+                Some(entries[..len].to_vec())
+            }),
+            _ => Some(Vec::new()),
         };
-        let mut flags = SampleHeader::FROM_OUTSIDE;
-        let walked = match (self.pthread, &image.pypy, &image.python) {
-            (Some(pthread), Some(runtime), _) => frames.of_pypy(runtime, pthread, &mut self.pypy_state),
-            (Some(pthread), _, Some(runtime)) => frames.of_cpython(runtime, pthread, &mut self.states),
-            (_, None, None) => {
-                flags |= SampleHeader::PYTHON_UNKNOWN;
-                Some(())
-            }
-            (None, ..) => Some(()),
+        let walk = match (&image.interpreter, &walked) {
+            (None, _) => Walk::NoInterpreter,
+            (_, None) => Walk::Unreadable,
+            _ => Walk::Done,
         };
-        let (mut entries, codes) = walked.map(|()| (frames.entries, frames.codes)).unwrap_or_default();
-        flags |= if walked.is_none() { SampleHeader::PYTHON_UNREADABLE } else { 0 };
-        entries.reverse();
+        let (entries, codes) = walked.map(|entries| (entries, new.codes)).unwrap_or_default();
         self.pages = memory.used_pages();
+        self.readings = self.readings.wrapping_add((!entries.is_empty()).into());
+        let is_name_due = self.readings.is_power_of_two() || self.readings.is_multiple_of(READINGS_PER_NAME);
+        let name = image
+            .interpreter
+            .filter(|_| is_name_due)
+            .and_then(|it| Some(it.thread_name(&memory, &entries, &mut [0; _])?.to_vec()));
 
         let (address, len) = self.stack_span(image, registers.sp());
-        flags |= if len > MAX_STACK_BYTES { SampleHeader::STACK_CUT } else { 0 };
-        let stack = image.memory.read_up_to(address, len.min(MAX_STACK_BYTES) as usize);
-        let header = SampleHeader {
+        let bytes = image.memory.read_up_to(address, len.min(MAX_STACK_BYTES) as usize);
+        let extent = Span { address, len: bytes.len() as u64 };
+        let stack = RawStack {
             time_ns,
-            registers,
-            stack: Span { address, len: stack.len() as u64 },
             tid: self.label,
-            flags,
-            entries_new: entries.len() as u32,
-            span_count: 1,
-            ..SampleHeader::default()
+            registers,
+            is_standalone: true,
+            is_cut: len > MAX_STACK_BYTES,
+            native: StackUpdate { extent, changes: vec![(address, bytes)], ..StackUpdate::default() },
+            walk,
+            entries,
+            ..RawStack::default()
         };
-        Reading { header, entries, stack, codes }
+        Reading { stack, codes, name }
+    }
+
+    /// Finds its `pthread_t`, unless that is known.
+    pub fn identify(&mut self, memory: &impl Memory, image: &Image) {
+        self.pthread = match self.pthread_bounds.take() {
+            Some(bounds) if bounds.start() == bounds.end() => Some(*bounds.start()),
+            Some(bounds) => {
+                let listed = || image.interpreter?.find_thread(memory, |pthread| bounds.contains(pthread));
+                self.pthread.filter(|pthread| bounds.contains(pthread)).or_else(listed)
+            }
+            None => self.pthread.or_else(|| self.find_pthread(memory, image)),
+        };
     }
 
     pub fn send_name(&mut self, context: &mut Context, image: &Image, name: Vec<u8>) {
         if name != self.name {
-            image.send(context, kind::THREAD_NAME, [self.label.as_bytes(), &name].concat());
+            image.emit(context, Event::ThreadNamed { tid: self.label, name: name.clone(), is_pythons: false });
             self.name = name;
         }
     }
@@ -99,7 +125,7 @@ impl Reader {
             Some(self.pthread.filter(|pthread| (sp..end).contains(pthread)).unwrap_or(end))
         });
         let below = sp.saturating_sub(RED_ZONE);
-        let is_readable = below / walk::arch::PAGE == sp / walk::arch::PAGE || image.memory.word(below).is_some();
+        let is_readable = below / SMALLEST_PAGE == sp / SMALLEST_PAGE || image.memory.word(below).is_some();
         let start = if is_readable { below } else { sp };
         (start, top.map_or(0, |top| top - start))
     }
@@ -110,100 +136,45 @@ impl Reader {
         let is_it = |&pthread: &u64| {
             TID_OFFSETS.iter().any(|&offset| memory.value(pthread.wrapping_add(offset)) == Some(own_tid))
         };
-        match (&image.pypy, &image.python) {
-            (Some(runtime), _) => runtime.threads(memory).find(is_it),
-            (_, runtime) => cpython::threads(memory, runtime.as_ref()?).find(is_it),
-        }
+        image.interpreter?.find_thread(memory, is_it)
     }
 }
 
 impl Reading {
     /// Of where the thread is, in native and in Python code.
     pub fn fingerprint(&self) -> u64 {
-        walk::hash::bytes(walk::hash::bytes(0, self.header.registers.as_bytes()), self.entries.as_bytes())
+        walk::hash::bytes(walk::hash::bytes(0, self.stack.registers.as_bytes()), self.stack.entries.as_bytes())
     }
 
     /// A sample without weight only tells where the thread is.
     pub fn send(self, context: &mut Context, image: &mut Image, user_ns: u64, kernel_ns: u64) {
-        for (key, record) in self.codes {
-            image.described_code.insert(key);
-            image.send(context, kind::CODE, record);
+        self.codes.into_values().for_each(|code| image.describe(context, code));
+        if let Some(name) = self.name {
+            image.emit(context, Event::ThreadNamed { tid: self.stack.tid, name, is_pythons: true });
         }
-        image.read_jit_objects(context, context.batch.events.len());
-        let stack_word = |address: u64| self.stack.as_slice().word(address.checked_sub(self.header.stack.address)?);
-        CodeMap::send_news(context, image, self.header.registers.pc(), &self.entries, stack_word);
-        let header = SampleHeader { user_ns, kernel_ns, ..self.header };
-        let parts = [header.as_bytes(), self.entries.as_bytes(), header.stack.as_bytes(), &self.stack];
-        image.send(context, kind::SAMPLE, parts.concat());
+        image.describe_generated(context, &self.stack);
+        let stack = RawStack { has_skid: user_ns > 0, ..self.stack };
+        image.emit(
+            context,
+            Event::Sample(
+                ClockSample { stack, user_ns, kernel_ns, is_kernel_unplaced: false, ..Default::default() }.into(),
+            ),
+        );
     }
 }
 
-/// One walk of an interpreter's frames.
-struct Frames<'a, M> {
+/// The code objects of one walk that the recorder lacks.
+struct NewCodes<'a, M> {
     memory: &'a M,
     described: &'a FxHashSet<u64>,
-    /// Innermost first.
-    entries: Vec<PythonEntry>,
-    codes: FxHashMap<u64, Vec<u8>>,
+    codes: FxHashMap<u64, Code>,
 }
 
-impl<M: Memory> Frames<'_, M> {
-    fn of_cpython(&mut self, runtime: &cpython::Runtime, pthread: u64, states: &mut ThreadStates) -> Option<()> {
-        let (memory, layout) = (self.memory, &runtime.layout);
-        states.each(memory, runtime, pthread, |state| {
-            cpython::walk(memory, runtime, state, |step| {
-                let entry = match step {
-                    cpython::Step::Anchor(address) => PythonEntry::anchor(address),
-                    cpython::Step::Frame { address, code, position } => {
-                        let key = CodeObject::key(memory, layout, code)?;
-                        self.describe(key, || CodeObject::read(memory, layout, code))?;
-                        PythonEntry { code: key, address, position, kind: PythonEntry::FRAME }
-                    }
-                };
-                self.entries.push(entry);
-                Some(())
-            })
-        })?;
-        let entries = &mut self.entries;
-        if entries.len() > 2 * ENTRIES_PER_END {
-            entries.splice(ENTRIES_PER_END..entries.len() - ENTRIES_PER_END, [PythonEntry::cut()]);
-        }
-        Some(())
-    }
-
-    fn of_pypy(&mut self, runtime: &pypy::Runtime, pthread: u64, state: &mut u64) -> Option<()> {
-        let Some(thread) = pypy::Thread::find(self.memory, runtime, pthread, *state) else { return Some(()) };
-        *state = thread.address;
-        let add = |frames: &mut Self, step: pypy::Step, limit: usize| {
-            (frames.entries.len() < limit).then(|| frames.entries.push(step.into()))?;
-            if let pypy::Step::Frame { code_id, code, .. } = step {
-                // Code that could not be read this time leaves its frame unknown.
-                frames.describe(code_id, || thread.code(code));
-            }
-            Some(())
-        };
-        if thread.calls(|step| add(self, step, ENTRIES_PER_END)).is_none() {
-            (self.entries.len() == ENTRIES_PER_END).then(|| self.entries.push(PythonEntry::cut()))?;
-        }
-        thread.frames(|step| add(self, step, 2 * ENTRIES_PER_END));
-        Some(())
-    }
-
+impl<M: Memory> Codes for NewCodes<'_, M> {
     fn describe(&mut self, key: u64, read: impl FnOnce() -> Option<CodeObject>) -> Option<()> {
         if !self.described.contains(&key) && !self.codes.contains_key(&key) {
-            self.codes.insert(key, code_record(self.memory, key, &read()?)?);
+            self.codes.insert(key, Code::read(self.memory, key, &read()?)?);
         }
         Some(())
     }
-}
-
-pub fn code_record(memory: &impl Memory, key: u64, code: &CodeObject) -> Option<Vec<u8>> {
-    let (header, parts) = code.record(key);
-    let mut record = header.as_bytes().to_vec();
-    for part in parts {
-        let start = record.len();
-        record.resize(start + part.len as usize, 0);
-        memory.read(part.address, &mut record[start..])?;
-    }
-    Some(record)
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 
-use walk::arch::{PC, Registers, SP};
+use protocol::arch::{PC, Registers, SP};
 
 use crate::sys;
 

@@ -3,12 +3,13 @@
 //! How much there was is exact: the time that has passed, less what the scheduler says the thread has run. Looks only
 //! decide where it goes. So the total is right even when they are few, or come when the thread leaves us its CPU.
 
-use walk::record::{OffCpu, kind};
-use zerocopy::IntoBytes;
+use std::sync::atomic::{Ordering, fence};
+
+use protocol::record::OffCpu;
 
 use super::task::{Blocked, Statistics};
 use super::{Reader, Task};
-use crate::collect::{Context, Image};
+use crate::collect::{Context, Event, Image};
 use crate::process::procfs::Stat;
 use crate::{arch, sys};
 
@@ -27,13 +28,14 @@ pub struct Watched {
     pub wait: Option<OffCpu>,
     /// A tracer holds it in a stop that the program asked for.
     pub is_held: bool,
+    /// When it was last seen to have run.
+    pub moved_ns: u64,
     task: Task,
     statistics: Statistics,
     looked_ns: u64,
     /// The value of "now less run time" up to which time is accounted for.
     booked_ns: u64,
     preempted_ns: u64,
-    moved_ns: u64,
     still_looks: u32,
     last_read: u64,
 }
@@ -76,7 +78,8 @@ impl Watched {
     /// Sends its stack without weight, if it is blocked and has run since the last call.
     pub fn sight(&mut self, context: &mut Context, image: &mut Image) -> Option<()> {
         let statistics = self.task.statistics().filter(|now| *now != self.statistics)?;
-        let blocked = self.task.blocked()??;
+        // Outside a system call it is only in a page fault, or has stopped for a sample.
+        let blocked = self.task.blocked()?.filter(|blocked| blocked.call.is_some())?;
         self.send_stack(context, image, statistics, blocked).map(|()| self.statistics = statistics)
     }
 
@@ -88,8 +91,13 @@ impl Watched {
         if self.looked_ns == 0 {
             (self.looked_ns, self.booked_ns) = (now_ns, off_ns);
         }
+        let was_idle = self.is_idle();
         let gap_ns = now_ns - std::mem::replace(&mut self.looked_ns, now_ns);
         let mut unbooked_ns = off_ns.saturating_sub(self.booked_ns);
+        if !was_idle {
+            let unsure_ns = if statistics == before { 0 } else { unbooked_ns };
+            context.punctuality.add(gap_ns, unsure_ns, context.look_period_ns());
+        }
         if let Some(wait) = self.wait.as_mut().filter(|wait| statistics == before && wait.flags & OffCpu::UNREAD == 0) {
             (wait.time_ns, wait.weight_ns, wait.looks) = (now_ns, wait.weight_ns + unbooked_ns, wait.looks + 1);
             self.booked_ns += unbooked_ns;
@@ -109,7 +117,7 @@ impl Watched {
             tail_ns
         } else {
             let queued_ns = statistics.queued_ns.saturating_sub(before.queued_ns).min(unbooked_ns);
-            let unseen_ns = gap_ns + context.ledger.grain_ns() + UNSEEN_PERIODS * context.look_period_ns();
+            let unseen_ns = gap_ns + context.accounting.grain_ns() + UNSEEN_PERIODS * context.look_period_ns();
             let preempted_ns = queued_ns.max(unbooked_ns.saturating_sub(unseen_ns));
             self.add_preempted(context, image, preempted_ns);
             preempted_ns
@@ -126,7 +134,7 @@ impl Watched {
 
     pub fn flush(&mut self, context: &mut Context, image: &Image) {
         if let Some(wait) = self.wait.as_mut().filter(|wait| wait.weight_ns > 0) {
-            image.send(context, kind::OFF_CPU, wait.as_bytes().to_vec());
+            image.emit(context, Event::OffCpu(*wait));
             (wait.weight_ns, wait.looks) = (0, 0);
         }
     }
@@ -136,7 +144,7 @@ impl Watched {
         if self.preempted_ns >= context.period_ns {
             let (time_ns, weight_ns, tid) = (self.looked_ns, std::mem::take(&mut self.preempted_ns), self.reader.label);
             let wait = OffCpu { time_ns, weight_ns, tid, looks: 1, cause: OffCpu::PREEMPTED, ..OffCpu::default() };
-            image.send(context, kind::OFF_CPU, wait.as_bytes().to_vec());
+            image.emit(context, Event::OffCpu(wait));
         }
     }
 
@@ -154,14 +162,16 @@ impl Watched {
     }
 
     fn send_stack(&mut self, context: &mut Context, image: &mut Image, seen: Statistics, at: Blocked) -> Option<()> {
-        if image.python.is_none() && image.pypy.is_none() {
+        if image.interpreter.is_none() {
             image.find_modules(context);
         }
         let (start_ns, reading) = (sys::now_ns(), self.reader.read(image, at.registers));
         let repeats = std::mem::replace(&mut self.last_read, reading.fingerprint()) == self.last_read;
+        // What was read must be older than the proof that the thread has not moved, also where loads may pass each other.
+        fence(Ordering::Acquire);
         self.task.blocked()?.filter(|after| after.registers == at.registers)?;
         // If it has run meanwhile, what was read may never have existed. But some waits are renewed faster than they
-        // can be read, as PyPy's for the GIL is. Those are believed once two readings agree.
+        // can be read, as those for some interpreters' GIL are. Those are believed once two readings agree.
         let after = self.task.statistics()?;
         let has_only_stirred = 2 * after.run_ns.saturating_sub(seen.run_ns) <= sys::now_ns() - start_ns;
         (after == seen || repeats && has_only_stirred).then_some(())?;

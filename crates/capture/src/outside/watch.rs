@@ -2,11 +2,12 @@
 
 use std::cell::LazyCell;
 
+use protocol::record::OffCpu;
 use rustc_hash::{FxHashMap, FxHashSet};
-use walk::record::OffCpu;
-use walk::{cpython, hash};
+use walk::hash;
 
 use super::Reader;
+use super::tasks::{Tasks, Thread};
 use super::waits::Watched;
 use crate::collect::{Context, Image};
 use crate::process::procfs::{self, Status};
@@ -53,6 +54,7 @@ pub struct Watch {
     queue: Vec<u32>,
     listed_ns: u64,
     ignored: u32,
+    tasks: Option<Tasks>,
 }
 
 impl Watch {
@@ -87,10 +89,13 @@ impl Watch {
         self.threads.get_mut(&label).into_iter().for_each(|thread| thread.is_held = is_held);
     }
 
-    /// Tells where the blocked threads are, without booking their time.
-    pub fn sight(&mut self, context: &mut Context, image: &mut Image, running: &FxHashSet<u32>) {
-        let others = self.threads.iter_mut().filter(|(label, _)| !running.contains(label));
-        others.for_each(|(_, thread)| _ = thread.sight(context, image));
+    /// Sends where the blocked threads are, without booking their time. Tells whether any is in a new place.
+    pub fn sight(&mut self, context: &mut Context, image: &mut Image, except: &FxHashSet<u32>) -> bool {
+        if self.has_foreign_ids && sys::now_ns() - self.listed_ns >= LIST_EVERY_NS {
+            self.list(image.pid());
+        }
+        let others = self.threads.iter_mut().filter(|(label, _)| !except.contains(label));
+        others.filter_map(|(_, thread)| thread.sight(context, image)).count() > 0
     }
 
     /// One round. Tells whether any thread has moved lately.
@@ -112,12 +117,30 @@ impl Watch {
         has_moved
     }
 
+    /// One round, just after one at the threads. It reads every task if it `is_thorough`.
+    pub fn look_at_tasks(&mut self, context: &mut Context, image: &mut Image, is_thorough: bool) {
+        self.tasks = self.tasks.take().or_else(|| Tasks::of(image));
+        let Some(tasks) = &mut self.tasks else { return };
+        // Only reading a thread while it is blocked finds that out otherwise.
+        if tasks.has_stranger() || is_thorough {
+            let memory = image.memory.snapshot();
+            self.threads.values_mut().for_each(|thread| thread.reader.identify(&memory, image));
+        }
+        let thread =
+            |(&label, it): (&u32, &Watched)| Some((it.reader.pthread?, Thread { label, moved_ns: it.moved_ns }));
+        tasks.look(context, image, &self.threads.iter().filter_map(thread).collect(), is_thorough);
+    }
+
     /// Sends all time up to now. If the count is to stop here, the next round starts it anew.
     pub fn flush(&mut self, context: &mut Context, image: &mut Image, stops: bool) {
         if context.books_waits() && image.has_started() {
             self.look_at(context, image, &self.threads.keys().copied().collect::<Vec<_>>());
             self.threads.values_mut().for_each(|thread| thread.flush(context, image));
             self.threads.values_mut().filter(|_| stops).for_each(Watched::forget);
+            if context.books_tasks() {
+                self.look_at_tasks(context, image, true);
+                self.tasks.iter_mut().filter(|_| stops).for_each(|tasks| tasks.stop(context, image));
+            }
         }
     }
 
@@ -157,12 +180,7 @@ impl Watch {
             self.threads.iter().filter_map(|(&label, t)| Some((t.reader.pthread?, (label, t.wait.is_some())))).collect()
         });
         let holder_of = |futex| {
-            let pthread = match (&image.pypy, &image.python) {
-                (Some(runtime), _) => runtime.gil_holder(&memory),
-                (_, runtime) => {
-                    cpython::gil_holder(&memory, runtime.as_ref()?, futex, |id| by_pthread.contains_key(&id))
-                }
-            };
+            let pthread = image.interpreter?.gil_holder(&memory, futex, |id| by_pthread.contains_key(&id));
             by_pthread.get(&pthread?).copied()
         };
         let holders: Vec<_> = waiters.into_iter().map(|(label, futex)| (label, holder_of(futex))).collect();

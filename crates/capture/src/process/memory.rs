@@ -5,9 +5,9 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::sync::LazyLock;
 
+use protocol::arch::SMALLEST_PAGE as PAGE;
 use rustc_hash::FxHashMap;
 use walk::Memory;
-use walk::arch::PAGE;
 
 use crate::sys;
 
@@ -89,7 +89,7 @@ impl ProcessMemory {
     fn open(&self) -> Option<File> {
         // It is root's once a process has changed its user.
         let open = || File::open(format!("/proc/{}/mem", self.pid)).ok();
-        open().or_else(|| super::owner::undisguised(open))
+        open()
     }
 }
 

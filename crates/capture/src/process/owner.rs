@@ -22,7 +22,7 @@ pub struct Owner {
 }
 
 /// While it lives, the calling thread opens files as another user.
-pub struct Disguise(Owner);
+pub struct Impersonation(Owner);
 
 impl Owner {
     pub(crate) fn of(pid: u32) -> Option<Self> {
@@ -39,8 +39,8 @@ impl Owner {
         Some(known.unwrap_or(Self { user: NOBODY, group: NOBODY, groups: Vec::new() })).filter(|owner| owner.user != 0)
     }
 
-    pub fn disguise(&self) -> Disguise {
-        Disguise(self.assume())
+    pub fn impersonate(&self) -> Impersonation {
+        Impersonation(self.assume())
     }
 
     /// Returns who the thread was before.
@@ -55,20 +55,10 @@ impl Owner {
     }
 }
 
-impl Drop for Disguise {
+impl Drop for Impersonation {
     fn drop(&mut self) {
         self.0.assume();
     }
-}
-
-/// Runs `open` with our own rights, on a path that no process has chosen.
-pub(crate) fn undisguised<T>(open: impl FnOnce() -> T) -> T {
-    // SAFETY: it takes no pointers.
-    let set_user = |user| unsafe { libc::setfsuid(user) } as u32;
-    let disguise = set_user(sys::user_id());
-    let opened = open();
-    set_user(disguise);
-    opened
 }
 
 /// The root folder of a process that sees other files than we do. It stays readable after the process has ended.

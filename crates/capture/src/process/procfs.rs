@@ -1,5 +1,6 @@
 //! What `/proc` says of processes and threads.
 
+use std::cell::LazyCell;
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::ops::Range;
@@ -49,6 +50,7 @@ impl Status {
 pub struct Stat {
     pub name: Vec<u8>,
     pub state: u8,
+    pub user_ns: u64,
     pub kernel_ns: u64,
 }
 
@@ -62,14 +64,15 @@ impl Stat {
     }
 
     fn parse(line: &[u8]) -> Option<Self> {
-        const FIELDS_TO_KERNEL_TIME: usize = 11;
+        const FIELDS_TO_USER_TIME: usize = 10;
         // The name may hold brackets itself.
         let (open, close) = (line.iter().position(|&byte| byte == b'(')?, line.iter().rposition(|&byte| byte == b')')?);
         let mut fields = str::from_utf8(&line[close + 1..]).ok()?.split_whitespace();
         Some(Self {
             name: line.get(open + 1..close)?.to_vec(),
             state: *fields.next()?.as_bytes().first()?,
-            kernel_ns: fields.nth(FIELDS_TO_KERNEL_TIME)?.parse::<u64>().ok()?.checked_mul(STAT_UNIT_NS)?,
+            user_ns: fields.nth(FIELDS_TO_USER_TIME)?.parse::<u64>().ok()?.checked_mul(STAT_UNIT_NS)?,
+            kernel_ns: fields.next()?.parse::<u64>().ok()?.checked_mul(STAT_UNIT_NS)?,
         })
     }
 }
@@ -121,7 +124,12 @@ pub fn executable(pid: u32) -> Option<PathBuf> {
 }
 
 pub fn command(pid: u32) -> Vec<OsString> {
-    arguments(&fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default())
+    let mut list = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    // A process that sets its title pads that with zeros, which are no empty arguments.
+    if list.ends_with(&[0; 3]) {
+        list.truncate(list.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1));
+    }
+    arguments(&list)
 }
 
 pub fn arguments(list: &[u8]) -> Vec<OsString> {
@@ -135,6 +143,28 @@ pub fn processes() -> Vec<u32> {
 
 pub fn threads(pid: u32) -> Vec<u32> {
     numbered(&format!("/proc/{pid}/task"))
+}
+
+/// Parents come before their children.
+pub fn descendants(pid: u32) -> Vec<u32> {
+    // Not every kernel lists a thread's children.
+    let listed = |pid: u32| -> Option<Vec<u32>> {
+        let list = |tid| fs::read_to_string(format!("/proc/{pid}/task/{tid}/children")).ok();
+        let lists: Vec<_> = threads(pid).into_iter().filter_map(list).collect();
+        (!lists.is_empty()).then(|| lists.join(" ").split_whitespace().filter_map(|id| id.parse().ok()).collect())
+    };
+    let parents = LazyCell::new(|| {
+        processes().into_iter().filter_map(|id| Some((id, Status::of(id)?.number("PPid")))).collect::<Vec<_>>()
+    });
+    let searched = |pid| parents.iter().filter(|&&(_, parent)| parent == pid).map(|&(id, _)| id).collect();
+    let (mut found, mut next) = (vec![pid], 0);
+    while let Some(&parent) = found.get(next) {
+        let mut children = listed(parent).unwrap_or_else(|| searched(parent));
+        children.retain(|child| !found.contains(child));
+        found.append(&mut children);
+        next += 1;
+    }
+    found.split_off(1)
 }
 
 fn numbered(folder: &str) -> Vec<u32> {

@@ -61,6 +61,10 @@ fn in_environment(block: &[u8]) -> Option<Place> {
 fn place(number: impl Fn(&str) -> Option<u32>) -> Option<Place> {
     LAUNCHERS.iter().find_map(|launcher| {
         let place = Place { rank: number(launcher.rank)?, size: launcher.size.and_then(&number) };
+        // Slurm's plugins set these for a step of one task too, such as an interactive shell.
+        if place == (Place { rank: 0, size: None }) && number("SLURM_STEP_NUM_TASKS") == Some(1) {
+            return None;
+        }
         (!launcher.needs_company || place.size > Some(1)).then_some(place)
     })
 }
@@ -85,7 +89,10 @@ mod tests {
     #[test]
     fn lone_processes_have_no_rank() {
         let batch_script = "SLURM_PROCID=0 SLURM_NTASKS=64";
-        for variables in ["", batch_script, "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1", "RANK=3", "PMI_RANK=-1"] {
+        let shell = "PMIX_RANK=0 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1";
+        assert_eq!(found(&format!("{shell} OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=4")), Some((0, Some(4))));
+        assert_eq!(found("PMIX_RANK=0 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2"), Some((0, None)));
+        for variables in ["", batch_script, shell, "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1", "RANK=3", "PMI_RANK=-1"] {
             assert_eq!(found(variables), None, "{variables}");
         }
     }

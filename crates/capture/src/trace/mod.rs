@@ -5,7 +5,7 @@
 
 mod denial;
 mod newcomers;
-mod ptrace;
+pub(crate) mod ptrace;
 mod restart;
 mod thread;
 mod tracee;
@@ -16,8 +16,10 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 pub use denial::Denial;
+pub(crate) use newcomers::is_python;
 
-use crate::collect::{Context, Image, Source};
+use crate::arch::SavedRegisters;
+use crate::collect::{Context, Event, Image, Source};
 use crate::launch::job::Mirror;
 use crate::launch::signals;
 use crate::outside::{Pace, Watch};
@@ -96,7 +98,7 @@ impl Tracer {
         for &pid in &pids {
             if !tracer.tracees.contains_key(&pid) {
                 let parent_pid = Status::of(pid).map_or(0, |its| its.number("PPid"));
-                tracer.adopt(context, pid, parent_pid).image.await_calibration(context);
+                tracer.adopt(context, pid, parent_pid).image.await_interpreter(context);
             }
         }
         for &pid in tracer.tracees.keys() {
@@ -104,6 +106,25 @@ impl Tracer {
         }
         tracer.tracees.values_mut().for_each(|tracee| tracee.begin(context));
         Ok(tracer)
+    }
+
+    /// Does all that is slow in attaching to these processes, and leaves them alone until [`Self::begin_where_allowed`].
+    pub fn ready_for(context: &mut Context, pids: &[u32], first_key: u32) -> Self {
+        let mut tracer =
+            Self { next_key: first_key, ..Self::new(context, Newcomers::new(pids.iter().copied(), false), None) };
+        for &pid in pids {
+            let parent_pid = Status::of(pid).map_or(0, |its| its.number("PPid"));
+            tracer.adopt(context, pid, parent_pid).image.await_interpreter(context);
+        }
+        tracer
+    }
+
+    /// Returns the processes that are traced from now on.
+    pub fn begin_where_allowed(&mut self, context: &mut Context) -> Vec<u32> {
+        let denied = self.tracees.extract_if(|&pid, _| ptrace::seize(pid).is_err());
+        denied.for_each(|(_, tracee)| tracee.image.emit(context, Event::Ended));
+        self.tracees.values_mut().for_each(|tracee| tracee.begin(context));
+        self.tracees.keys().copied().collect()
     }
 
     fn new(context: &Context, newcomers: Newcomers, program: Option<(u32, Mirror)>) -> Self {
@@ -168,7 +189,7 @@ impl Tracer {
     }
 
     fn welcome(&mut self, context: &mut Context) {
-        for news in self.newcomers.poll(&context.inspectors) {
+        for news in self.newcomers.poll(&context.locators) {
             match news {
                 News::Thread { pid, tid } => self.tracees.get_mut(&pid).into_iter().for_each(|t| t.seize(context, tid)),
                 News::Process { pid, .. } if self.tracees.contains_key(&pid) => {}
@@ -274,8 +295,8 @@ fn pass_on(tid: u32, change: Change) {
         Change::Other => ptrace::take_stop(tid),
         Change::JobStop(_) => ptrace::listen(tid),
         Change::Signal(signal) => {
-            let registers = ptrace::registers(tid).filter(|_| restart::is_ignored(tid, signal));
-            registers.into_iter().for_each(|registers| restart::mend(tid, registers, &mut None, sys::now_ns));
+            let registers = SavedRegisters::of(tid).filter(|_| restart::is_ignored(tid, signal));
+            registers.into_iter().for_each(|registers| restart::mend(tid, registers, &mut None, |_| sys::now_ns()));
             ptrace::resume(tid, signal, false)
         }
         Change::Interrupted | Change::Exec | Change::Call => ptrace::resume(tid, 0, false),

@@ -1,16 +1,17 @@
 //! Noticing new threads and processes, without stopping the one that makes them.
 
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Arc;
 
+use runtimes::Locators;
+use runtimes::locate::{Host, LoadedModule};
 use rustc_hash::{FxHashMap, FxHashSet};
 use walk::elf;
 
-use crate::collect::Inspectors;
 use crate::process::procfs::{self, Mappings, Status};
-use crate::{mapped, pypy, sys};
+use crate::{TargetFiles, host, sys};
 
 const POLL_EVERY_NS: u64 = 10_000_000;
 /// Ids wrap around, and some containers hide the newest.
@@ -79,7 +80,7 @@ impl Newcomers {
         self.poll_due_ns = 0;
     }
 
-    pub fn poll(&mut self, inspectors: &Inspectors) -> Vec<News> {
+    pub fn poll(&mut self, locators: &Locators) -> Vec<News> {
         let (now_ns, mut news) = (sys::now_ns(), Vec::new());
         if now_ns < self.poll_due_ns {
             return news;
@@ -100,7 +101,7 @@ impl Newcomers {
         } else {
             news.extend((before..newest_id).filter_map(|id| self.examine(id + 1, now_ns)));
         }
-        self.take_settled(inspectors, now_ns, lists, &mut news);
+        self.take_settled(locators, now_ns, lists, &mut news);
         news
     }
 
@@ -121,7 +122,7 @@ impl Newcomers {
         None
     }
 
-    fn take_settled(&mut self, inspectors: &Inspectors, now_ns: u64, judges_old: bool, news: &mut Vec<News>) {
+    fn take_settled(&mut self, locators: &Locators, now_ns: u64, judges_old: bool, news: &mut Vec<News>) {
         let mut settled = Vec::new();
         self.candidates.retain(|&pid, candidate| {
             let is_young = now_ns - candidate.seen_ns < YOUNG_NS;
@@ -134,8 +135,8 @@ impl Newcomers {
                 return true;
             }
             // A shell may yet become Python.
-            let is_wanted = !self.takes_all || is_python(pid, inspectors, &mut self.interpreters);
-            settled.extend((is_wanted && !pypy::is_probe(pid)).then_some((pid, candidate.parent_pid)));
+            let is_wanted = !self.takes_all || is_python(pid, locators, &mut self.interpreters);
+            settled.extend((is_wanted && !host::is_probe(pid)).then_some((pid, candidate.parent_pid)));
             !is_wanted
         });
         // Parents first, mostly.
@@ -145,16 +146,15 @@ impl Newcomers {
 }
 
 /// False also if we may not read it.
-fn is_python(pid: u32, inspectors: &Inspectors, interpreters: &mut FxHashMap<(u64, u64), bool>) -> bool {
+pub fn is_python(pid: u32, locators: &Locators, interpreters: &mut FxHashMap<(u64, u64), bool>) -> bool {
     let path = format!("/proc/{pid}/exe");
     let Ok(executable) = fs::metadata(&path) else { return false };
     let inspect = || {
-        let bytes = mapped::map_file(Path::new(&path));
-        bytes.is_some_and(|bytes| (inspectors.find_runtime)(elf::Image { bytes, bias: 0 }, None).is_some())
-    };
-    let is_library = |path: &Path| {
-        pypy::is_library(path) || path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"libpython"))
+        let (host, path): (Arc<dyn Host>, _) = (Arc::new(TargetFiles::default()), Path::new(&path));
+        let image = host.map(path).map(|bytes| elf::Image { bytes, bias: 0 });
+        let module = LoadedModule { path, identity: 0, start: 0, image, executable_path: path, executable: None };
+        locators.locate(&module, &host).is_some()
     };
     *interpreters.entry((executable.dev(), executable.ino())).or_insert_with(inspect)
-        || Mappings::of(pid).0.iter().any(|mapping| is_library(&mapping.path))
+        || Mappings::of(pid).0.iter().any(|mapping| locators.is_library(&mapping.path))
 }

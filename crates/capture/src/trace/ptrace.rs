@@ -6,7 +6,6 @@
 use std::ffi::{c_int, c_uint};
 use std::io;
 
-use crate::arch::SavedRegisters;
 use crate::sys::{self, checked};
 
 /// Forks are not followed: a traced child that runs a set-user-ID program would not get its rights.
@@ -29,37 +28,28 @@ pub enum Change {
     Other,
 }
 
-fn request(request: c_uint, tid: u32, data: usize) -> c_int {
+pub(crate) fn request(request: c_uint, tid: u32, address: usize, data: usize) -> c_int {
     // SAFETY: callers pass a number, or the address of what their request reads or writes.
-    unsafe { libc::syscall(libc::SYS_ptrace, request, tid, 0usize, data) as c_int }
+    unsafe { libc::syscall(libc::SYS_ptrace, request, tid, address, data) as c_int }
 }
 
 /// It does not stop the thread.
 pub fn seize(tid: u32) -> io::Result<()> {
-    checked(request(libc::PTRACE_SEIZE, tid, OPTIONS as usize)).map(drop)
+    checked(request(libc::PTRACE_SEIZE, tid, 0, OPTIONS as usize)).map(drop)
 }
 
 pub fn interrupt(tid: u32) {
-    request(libc::PTRACE_INTERRUPT, tid, 0);
+    request(libc::PTRACE_INTERRUPT, tid, 0, 0);
 }
 
 /// `signal` is delivered, unless it is 0.
 pub fn resume(tid: u32, signal: c_int, stops_at_calls: bool) {
-    request(if stops_at_calls { libc::PTRACE_SYSCALL } else { libc::PTRACE_CONT }, tid, signal as usize);
+    request(if stops_at_calls { libc::PTRACE_SYSCALL } else { libc::PTRACE_CONT }, tid, 0, signal as usize);
 }
 
 /// Leaves the thread stopped until the program is continued.
 pub fn listen(tid: u32) {
-    request(libc::PTRACE_LISTEN, tid, 0);
-}
-
-pub fn registers(tid: u32) -> Option<SavedRegisters> {
-    // SAFETY: it writes the registers, which are plain numbers.
-    unsafe { sys::filled(|registers: *mut SavedRegisters| request(libc::PTRACE_GETREGS, tid, registers as usize)) }.ok()
-}
-
-pub fn set_registers(tid: u32, registers: &SavedRegisters) {
-    request(libc::PTRACE_SETREGS, tid, std::ptr::from_ref(registers) as usize);
+    request(libc::PTRACE_LISTEN, tid, 0, 0);
 }
 
 /// The descriptor in whose name the pending signal was sent, if it was.
@@ -68,7 +58,7 @@ pub fn signalling_descriptor(tid: u32) -> Option<u64> {
     const CODE: usize = 2;
     const DESCRIPTOR: usize = 6;
     // SAFETY: it writes one `siginfo_t`, which is this long.
-    let info = unsafe { sys::filled(|info: *mut [c_int; 32]| request(libc::PTRACE_GETSIGINFO, tid, info as usize)) };
+    let info = unsafe { sys::filled(|info: *mut [c_int; 32]| request(libc::PTRACE_GETSIGINFO, tid, 0, info as usize)) };
     info.ok().filter(|info| POLL_CODES.contains(&info[CODE])).map(|info| info[DESCRIPTOR] as u64)
 }
 

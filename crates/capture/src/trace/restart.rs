@@ -8,15 +8,38 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
 use walk::Memory;
 
-use super::ptrace;
-use crate::arch::{EPOLL_WAITS, SavedRegisters};
+use crate::arch::{self, SavedRegisters};
 use crate::process::procfs::Status;
 use crate::{ProcessMemory, sys};
 
-/// The kernel's own `ERESTARTNOHAND`: start the call again, unless a handler runs first.
-const RESTART: i64 = -514;
 /// A long read must end at some time, however many signals come.
 const MAX_REREADS: u32 = 64;
+/// A handler that makes more calls than this is not followed to its end.
+const MAX_CALLS_OF_HANDLER: u32 = 64;
+
+/// A call that one of the program's own signals has ended, and that must stay ended. It is needed where the registers do
+/// not [tell](SavedRegisters::TELLS_RETURN_FROM_HANDLER), and lasts until the thread goes on to another call.
+pub struct RightlyEnded {
+    sp: u64,
+    calls: u32,
+}
+
+impl RightlyEnded {
+    pub fn at(registers: &SavedRegisters) -> Option<Self> {
+        let is_needed = !SavedRegisters::TELLS_RETURN_FROM_HANDLER && registers.is_in_call();
+        is_needed.then(|| Self { sp: registers.general().sp(), calls: 0 })
+    }
+
+    pub fn is_at(&self, registers: &SavedRegisters) -> bool {
+        registers.general().sp() == self.sp
+    }
+
+    /// For a thread that has stopped at the start or the end of a call.
+    pub fn is_over(&mut self, registers: &SavedRegisters) -> bool {
+        self.calls += u32::from(is_entering(registers));
+        is_entering(registers) && (self.calls > MAX_CALLS_OF_HANDLER || self.is_at(registers))
+    }
+}
 
 /// A call that we have restarted, and follow to its end.
 pub struct Restarted {
@@ -25,9 +48,16 @@ pub struct Restarted {
     deadline_ns: Option<u64>,
     has_expired: bool,
     count: u32,
+    /// The registers with which it had ended, until it has begun again.
+    ended_with: Option<SavedRegisters>,
 }
 
 impl Restarted {
+    /// One of the program's handlers is about to run, and that does end the call.
+    pub fn cancel(self, registers: &SavedRegisters) {
+        self.ended_with.iter().for_each(|before| registers.cancel_restart(before));
+    }
+
     /// It is so only once. The call must then be interrupted.
     pub fn expires(&mut self, now_ns: u64) -> bool {
         let is_late = self.deadline_ns.is_some_and(|deadline_ns| now_ns >= deadline_ns);
@@ -40,36 +70,49 @@ impl Restarted {
 }
 
 /// For a thread that has stopped for something that it would not have noticed. `began_ns` tells a time at which the
-/// call had already begun.
+/// call with that number and those arguments had already begun.
 pub fn mend(
     tid: u32,
-    mut registers: SavedRegisters,
+    registers: SavedRegisters,
     restarted: &mut Option<Restarted>,
-    began_ns: impl FnOnce() -> u64,
+    began_ns: impl FnOnce((i64, [u64; 6])) -> u64,
 ) {
-    let Some(number) = registers.call().filter(|&number| was_cut_short(tid, number, &registers)) else { return };
+    let Some((number, arguments)) = cut_short(tid, &registers) else { return };
     let now_ns = sys::now_ns();
-    let timeout = timeout(tid, number, &registers.arguments());
-    let deadline_ns = timeout.map(|(timeout_ns, _)| began_ns().saturating_add(timeout_ns));
+    let timeout = timeout(tid, number, &arguments);
+    let deadline_ns = timeout.map(|(timeout_ns, _)| began_ns((number, arguments)).saturating_add(timeout_ns));
     let known = restarted.take().filter(|call| call.number == number);
-    let call = restarted.insert(known.unwrap_or(Restarted { number, deadline_ns, has_expired: false, count: 0 }));
+    let call = restarted.insert(known.unwrap_or(Restarted {
+        number,
+        deadline_ns,
+        has_expired: false,
+        count: 0,
+        ended_with: None,
+    }));
     call.count += 1;
     match timeout.filter(|_| call.deadline_ns.is_some_and(|deadline_ns| now_ns >= deadline_ns)) {
         Some((_, result)) => {
             registers.set_result(result);
             *restarted = None;
         }
-        None if registers.result() > 0 && call.count > MAX_REREADS => return *restarted = None,
-        None => registers.set_result(RESTART),
+        None if registers.result() > 0 && call.count > MAX_REREADS => *restarted = None,
+        None => {
+            call.ended_with = Some(registers);
+            registers.restart(&arguments);
+        }
     }
-    ptrace::set_registers(tid, &registers);
 }
 
-/// For a thread that has stopped at the start or the end of a call.
-pub fn follow(tid: u32, registers: SavedRegisters, restarted: &mut Option<Restarted>) {
-    let is_entering = registers.result() == -i64::from(libc::ENOSYS);
-    let goes_on = |number| registers.call() == Some(number) && (is_entering || was_cut_short(tid, number, &registers));
+/// For a thread that has stopped at the start or the end of a call, before anything is mended.
+pub fn follow(tid: u32, registers: &SavedRegisters, restarted: &mut Option<Restarted>) {
+    let goes_on =
+        |number| registers.call() == Some(number) && (is_entering(registers) || cut_short(tid, registers).is_some());
     restarted.take_if(|call| !goes_on(call.number));
+    restarted.iter_mut().for_each(|call| call.ended_with = None);
+}
+
+fn is_entering(registers: &SavedRegisters) -> bool {
+    registers.result() == -i64::from(libc::ENOSYS)
 }
 
 /// Whether the kernel would have discarded the signal.
@@ -79,16 +122,19 @@ pub fn is_ignored(tid: u32, signal: i32) -> bool {
         .is_some_and(|its| its.has_signal("SigIgn", signal) || by_default && !its.has_signal("SigCgt", signal))
 }
 
-fn was_cut_short(tid: u32, number: i64, registers: &SavedRegisters) -> bool {
-    let ([first, second, third, ..], result) = (registers.arguments(), registers.result());
-    match number {
+/// The number and the arguments of the call that the thread is leaving, if a signal has ended that.
+fn cut_short(tid: u32, registers: &SavedRegisters) -> Option<(i64, [u64; 6])> {
+    let (number, result) = (registers.call()?, registers.result());
+    let is_short = |len: u64| (1..len.min(i32::MAX as u64 / 2) as i64).contains(&result);
+    let arguments = match number {
         // The first has closed its descriptor all the same. The second only puts back an earlier call's result.
-        libc::SYS_close | libc::SYS_rt_sigreturn => false,
-        _ if result == -i64::from(libc::EINTR) => true,
-        libc::SYS_getrandom => (1..second.min(i32::MAX as u64 / 2) as i64).contains(&result),
-        libc::SYS_read => (1..third.min(i32::MAX as u64 / 2) as i64).contains(&result) && is_endless(tid, first),
-        _ => false,
-    }
+        libc::SYS_close | libc::SYS_rt_sigreturn => None,
+        _ if result == -i64::from(libc::EINTR) => registers.arguments(),
+        libc::SYS_getrandom => registers.arguments().filter(|&[_, len, ..]| is_short(len)),
+        libc::SYS_read => registers.arguments().filter(|&[file, _, len, ..]| is_short(len) && is_endless(tid, file)),
+        _ => None,
+    };
+    Some((number, arguments?))
 }
 
 /// `/dev/zero`, `/dev/full`, `/dev/random` and `/dev/urandom`: only a signal ends a read early, and none is missed.
@@ -105,8 +151,8 @@ fn timeout(tid: u32, number: i64, arguments: &[u64; 6]) -> Option<(u64, i64)> {
         Some(seconds.saturating_mul(1_000_000_000).saturating_add(nanoseconds))
     };
     let again = -i64::from(libc::EAGAIN);
-    match number {
-        _ if EPOLL_WAITS.contains(&number) => Some((u64::try_from(arguments[3] as i32).ok()? * 1_000_000, 0)),
+    match arch::newer_form(number, arguments).0 {
+        libc::SYS_epoll_pwait => Some((u64::try_from(arguments[3] as i32).ok()? * 1_000_000, 0)),
         libc::SYS_epoll_pwait2 => Some((stored(arguments[3])?, 0)),
         libc::SYS_io_getevents => Some((stored(arguments[4])?, 0)),
         libc::SYS_rt_sigtimedwait => Some((stored(arguments[2])?, again)),

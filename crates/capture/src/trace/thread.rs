@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use super::ptrace;
-use super::restart::{self, Restarted};
+use super::restart::{self, Restarted, RightlyEnded};
 use crate::arch::SavedRegisters;
 use crate::collect::Context;
 use crate::outside::{Blocked, Statistics, Task};
@@ -12,13 +12,14 @@ use crate::process::procfs::{Stat, Status};
 use crate::sys;
 
 /// Both are ignored by default, in case one is on its way when we are killed.
-const SIGNALS: [c_int; 2] = [libc::SIGURG, libc::SIGWINCH];
+const SIGNALS: [c_int; 2] = [libc::SIGWINCH, libc::SIGURG];
 /// After a sample, the thread runs at least this many times as long as the sample took.
 const REST_FACTOR: u64 = 4;
 
 pub struct Thread {
     pub restarted: Option<Restarted>,
-    /// It got no clock, since it blocks both signals.
+    rightly_ended: Option<RightlyEnded>,
+    /// It got no clock, since neither signal can be used.
     pub is_deaf: bool,
     tid: u32,
     task: Task,
@@ -53,6 +54,7 @@ impl Thread {
     pub fn new(context: &mut Context, pid: u32, tid: u32) -> Self {
         let mut thread = Self {
             restarted: None,
+            rightly_ended: None,
             is_deaf: false,
             tid,
             task: Task::new(pid, tid),
@@ -86,13 +88,31 @@ impl Thread {
 
     /// Undoes what a stop that the program has not asked for did to its system call.
     pub fn mend(&mut self, registers: SavedRegisters) {
-        let began_ns = || {
-            let call = registers.call().map(|number| (number, registers.arguments()));
+        if self.rightly_ended.as_ref().is_some_and(|call| call.is_at(&registers)) {
+            return;
+        }
+        let began_ns = |call| {
             let has_only_woken = self.task.statistics().is_some_and(|now| now.turns == self.reviewed.turns + 1);
-            let same = self.blocked.filter(|(blocked, _)| has_only_woken && blocked.call == call);
+            let same = self.blocked.filter(|(blocked, _)| has_only_woken && blocked.call == Some(call));
             same.map_or_else(sys::now_ns, |(_, seen_ns)| seen_ns)
         };
         restart::mend(self.tid, registers, &mut self.restarted, began_ns);
+    }
+
+    /// For a stop at which a signal of the program's own is delivered.
+    pub fn let_call_end(&mut self, registers: &SavedRegisters) {
+        self.restarted.take().into_iter().for_each(|call| call.cancel(registers));
+        self.rightly_ended = RightlyEnded::at(registers).or(self.rightly_ended.take());
+    }
+
+    /// For a stop at the start or the end of a call.
+    pub fn follow_call(&mut self, registers: &SavedRegisters) {
+        self.rightly_ended.take_if(|call| call.is_over(registers));
+        restart::follow(self.tid, registers, &mut self.restarted);
+    }
+
+    pub fn stops_at_calls(&self) -> bool {
+        self.restarted.is_some() || self.rightly_ended.is_some()
     }
 
     pub fn end_overdue_call(&mut self, now_ns: u64) {
@@ -101,19 +121,22 @@ impl Thread {
         }
     }
 
-    /// Gives it a clock, or another if it has come to block the signal.
+    /// Gives it a clock, or another if it has come to block or to handle the signal.
     pub fn choose_signal(&mut self, context: &mut Context) {
         let Some(status) = Status::of(self.tid).filter(|_| context.uses_perf) else { return };
-        let arrives = |signal: &c_int| !status.has_signal("SigBlk", *signal);
-        if matches!(self.trigger, Trigger::Clock(_, signal) if arrives(&signal)) {
+        let usable = SIGNALS.into_iter().filter(|&signal| !status.has_signal("SigBlk", signal));
+        let usable = usable.filter(|&signal| !could_swallow(&status, signal));
+        let best = usable.min_by_key(|&signal| status.has_signal("SigCgt", signal));
+        self.is_deaf = best.is_none();
+        // The old clock stays while there is no better one: the C library blocks everything for moments.
+        if let Trigger::Clock(_, signal) = self.trigger
+            && best.is_none_or(|best| best == signal)
+            && !could_swallow(&status, signal)
+        {
             return;
         }
-        let signal = SIGNALS.into_iter().filter(arrives).min_by_key(|&signal| status.has_signal("SigCgt", signal));
-        self.is_deaf = signal.is_none();
-        // The old clock stays while there is no better one: the C library blocks everything for moments.
-        if let Some((clock, signal)) = signal.and_then(|signal| Some((context.start_clock(self.tid, signal)?, signal)))
-            && let Trigger::Clock(old, signal) = std::mem::replace(&mut self.trigger, Trigger::Clock(clock, signal))
-        {
+        let clock = best.and_then(|signal| Some(Trigger::Clock(context.start_clock(self.tid, signal)?, signal)));
+        if let Trigger::Clock(old, signal) = std::mem::replace(&mut self.trigger, clock.unwrap_or(Trigger::None)) {
             self.stale = Some((signal, old.descriptor()));
         }
     }
@@ -138,14 +161,22 @@ impl Thread {
         }
     }
 
-    /// The weight of a stop for `signal`, if that is our clock's.
+    /// The weight of a stop for `signal`, if that is our clock's and is to be swallowed.
     pub fn weigh_signal(&mut self, signal: c_int, period_ns: u64) -> Option<u64> {
-        let Trigger::Clock(clock, own) = &mut self.trigger else { return None };
         let source = (signal, SIGNALS.contains(&signal).then(|| ptrace::signalling_descriptor(self.tid))??);
-        if self.stale.take_if(|stale| *stale == source).is_some() {
-            return Some(0);
+        let is_stale = self.stale.take_if(|stale| *stale == source).is_some();
+        let is_current = matches!(&self.trigger, Trigger::Clock(clock, own) if source == (*own, clock.descriptor()));
+        // The program has set a handler since we chose. One signal too many does less harm than one that is lost.
+        if signal == libc::SIGURG && Status::of(self.tid).is_some_and(|status| could_swallow(&status, signal)) {
+            if is_current {
+                self.trigger = Trigger::None;
+            }
+            return None;
         }
-        (source == (*own, clock.descriptor())).then(|| clock.weigh(period_ns))
+        match &mut self.trigger {
+            Trigger::Clock(clock, _) if is_current => Some(clock.weigh(period_ns)),
+            _ => is_stale.then_some(0),
+        }
     }
 
     /// The weight of a stop, if we have asked for one. Any stop satisfies the request.
@@ -187,4 +218,10 @@ impl Thread {
             clock.set_running(false);
         }
     }
+}
+
+/// The kernel merges a signal with one that is pending for the same thread. Go sends its threads `SIGURG` to preempt
+/// them, and waits for ever for one that is lost. A terminal's `SIGWINCH` is for the process, and so merges with none.
+fn could_swallow(status: &Status, signal: c_int) -> bool {
+    signal == libc::SIGURG && status.has_signal("SigCgt", signal)
 }

@@ -1,8 +1,6 @@
 //! One traced program image.
 
 use rustc_hash::FxHashMap;
-use walk::record::kind;
-use zerocopy::IntoBytes;
 
 use super::ptrace::{self, Change};
 use super::restart::{self, Restarted};
@@ -58,7 +56,7 @@ impl Tracee {
     fn add_thread(&mut self, context: &mut Context, tid: u32) {
         let mut thread = Thread::new(context, self.image.pid(), tid);
         thread.choose_signal(context);
-        self.image.send(context, kind::THREAD_START, tid.as_bytes().to_vec());
+        self.image.emit(context, Event::ThreadStarted { tid });
         if let Some((reader, (_, name))) =
             self.watch.add(self.image.pid(), tid).zip(thread.take_kernel_ns(self.image.pid()))
         {
@@ -70,12 +68,12 @@ impl Tracee {
     pub fn remove_thread(&mut self, context: &mut Context, tid: u32) {
         self.threads.remove(&tid);
         self.watch.remove(context, &self.image, tid);
-        self.image.send(context, kind::THREAD_END, tid.as_bytes().to_vec());
+        self.image.emit(context, Event::ThreadEnded { tid });
     }
 
     /// Lets a stopped thread go on as if it were not traced, and takes a sample if the stop was for that.
     pub fn handle(&mut self, context: &mut Context, tid: u32, change: Change) {
-        let Some((thread, registers)) = self.threads.get_mut(&tid).zip(ptrace::registers(tid)) else {
+        let Some((thread, registers)) = self.threads.get_mut(&tid).zip(SavedRegisters::of(tid)) else {
             return super::pass_on(tid, change);
         };
         self.watch.set_held(tid, matches!(change, Change::JobStop(_)));
@@ -91,20 +89,23 @@ impl Tracee {
                     thread.mend(registers);
                     delivered = signal;
                 }
-                None => (thread.restarted, delivered) = (None, signal),
+                None => {
+                    thread.let_call_end(&registers);
+                    delivered = signal;
+                }
             },
             Change::Interrupted | Change::Call => {
+                if change == Change::Call {
+                    thread.follow_call(&registers);
+                }
                 if weight_ns.is_some() || thread.restarted.as_ref().is_some_and(Restarted::has_expired) {
                     thread.mend(registers);
-                }
-                if change == Change::Call {
-                    restart::follow(tid, registers, &mut thread.restarted);
                 }
             }
             Change::JobStop(_) => return ptrace::listen(tid),
             _ => {}
         }
-        let stops_at_calls = thread.restarted.is_some();
+        let stops_at_calls = thread.stops_at_calls();
         let resume = || ptrace::resume(tid, delivered, stops_at_calls);
         match weight_ns.filter(|_| !context.is_paused && !context.is_behind).and_then(|weight| thread.settle(weight)) {
             Some(weight_ns) => self.sample(context, tid, registers, weight_ns, resume),
@@ -121,12 +122,12 @@ impl Tracee {
         weight_ns: u64,
         resume: impl FnOnce(),
     ) {
-        if self.image.python.is_none() && self.image.pypy.is_none() {
+        if self.image.interpreter.is_none() {
             self.image.find_modules(context);
         }
         let start_ns = sys::now_ns();
         let reading = self.watch.add(self.image.pid(), tid).map(|reader| {
-            reader.pthread = registers.pthread();
+            reader.pthread_bounds = registers.pthread();
             reader.read(&mut self.image, registers.general())
         });
         let cost_ns = sys::now_ns() - start_ns;
@@ -134,10 +135,10 @@ impl Tracee {
         self.threads.get_mut(&tid).into_iter().for_each(|thread| thread.charge(cost_ns));
         let Some(reading) = reading else { return };
         self.image.find_modules(context);
-        let in_kernel = !context.uses_perf && registers.call().is_some();
+        let in_kernel = !context.uses_perf && registers.is_in_call();
         let (user_ns, kernel_ns) = if in_kernel { (0, weight_ns) } else { (weight_ns, 0) };
         reading.send(context, &mut self.image, user_ns, kernel_ns);
-        context.ledger.record(&mut self.account, weight_ns);
+        context.accounting.record(&mut self.account, weight_ns);
     }
 
     /// Books kernel time, which the clocks pass over, and catches up with the threads' names and masks.
@@ -165,7 +166,7 @@ impl Tracee {
         let share = (missing_ns as f64 / gains.iter().map(|(_, gain_ns)| gain_ns).sum::<u64>().max(1) as f64).min(1.0);
         for (tid, gain_ns) in gains.into_iter().filter(|&(_, gain_ns)| gain_ns > 0) {
             let weight_ns = (gain_ns as f64 * share) as u64;
-            context.ledger.record(&mut self.account, weight_ns);
+            context.accounting.record(&mut self.account, weight_ns);
             self.image.emit(context, Event::Kernel { tid, time_ns: sys::now_ns(), weight_ns });
         }
     }

@@ -57,7 +57,7 @@ impl Annotate {
         if let Some(file) = self.input.files.iter().find(is_source) {
             bail!("{0} is not a recording; to see only that file, give --source {0}", file.display());
         }
-        let profile = self.input.load(Detail::Totals)?;
+        let profile = self.input.load(Detail::Totals, annotate::METRICS)?;
         let is_idle = |pattern: &&Pattern| !profile.files.rows().iter().any(|file| pattern.matches_file(file));
         if let Some(pattern) = self.source.iter().find(is_idle) {
             bail!("no sampled source file matches {pattern}; `coresample report --by line` shows the hot ones");

@@ -6,11 +6,12 @@ use std::process::{self, ExitCode};
 use anyhow::{Result, bail};
 use capture::Subject;
 use capture::trace::{self, Denial, Selection};
+use recorder::{Method, Pipeline, Plan};
 
 use crate::agent;
 use crate::output::Output;
-use crate::recorder::sampling::{Method, Sampling, Timing};
-use crate::recorder::{self, Keeping, Pipeline, Plan};
+use crate::recording::sampling::{Sampling, Timing};
+use crate::recording::{self, Keeping};
 
 #[derive(clap::Args)]
 #[command(after_help = "It ends with the processes, after --duration, or at Ctrl-C. They go on as before.\n\n\
@@ -46,7 +47,7 @@ impl Attach {
         let mut output = Output::open(self.keeping.output.take())?;
         let mut plan = prepare(self.pids.first().copied(), method);
         self.keeping.apply(&mut plan);
-        let listener = recorder::listen(process::id(), &mut plan);
+        let listener = recording::listen(process::id(), &mut plan);
         let subject = match self.pids[..] {
             [] => "every Python process".into(),
             [pid] => format!("process {pid}"),
@@ -57,7 +58,7 @@ impl Attach {
         if !self.keeping.quiet {
             let _ = writeln!(io::stderr(), "Attached to {subject}. Ctrl-C detaches.");
         }
-        recorder::record(pipeline, listener, &mut output);
+        recording::record(pipeline, listener, &mut output);
         self.keeping.present(&mut output)?;
         Ok(ExitCode::SUCCESS)
     }
@@ -67,7 +68,7 @@ impl Attach {
 pub fn prepare(first_pid: Option<u32>, method: Method) -> Plan {
     method.notes.iter().for_each(|warning| _ = writeln!(io::stderr(), "coresample: warning: {warning}"));
     // Only its cache is of use here, and attaching works without.
-    let _ = agent::install();
+    let _ = agent::install().inspect_err(|error| log::debug!("attaching without a cache: {error}"));
     trace::prepare();
     let mut plan = Plan::new(&first_pid.map(trace::command_of).unwrap_or_default(), method);
     if let Some(folder) = first_pid.and_then(|pid| std::fs::read_link(format!("/proc/{pid}/cwd")).ok()) {

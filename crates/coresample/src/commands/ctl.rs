@@ -55,7 +55,6 @@ impl Ctl {
                 writeln!(io::stdout(), "{}", if ask(Command::Status)?.is_paused { "paused" } else { "sampling" })?
             }
             Action::Dump { file } => {
-                let mut output = Output::open(Some(file.clone()))?;
                 // An older file is given up only once all of the new one is here.
                 let mut bytes = Vec::new();
                 let mut answer = ask(Command::Dump)?;
@@ -63,10 +62,11 @@ impl Ctl {
                     .context("the recording has just ended; read its own file")?;
                 anyhow::ensure!(!bytes.is_empty(), "the recorder could not read its file; raise `ulimit -Hn`");
                 anyhow::ensure!(
-                    output.reader().as_ref().and_then(control::file_id) != answer.file_id,
+                    control::file_id_at(file) != answer.file_id,
                     "{} is the recording itself, and can be read while it grows; name another file for a copy",
                     file.display()
                 );
+                let mut output = Output::open(Some(file.clone()))?;
                 output
                     .begin()
                     .and_then(|mut out| out.write_all(&bytes))

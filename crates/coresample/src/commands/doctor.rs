@@ -5,10 +5,11 @@ use std::io::{self, Write};
 use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, Result, bail};
+use capture::machine::TimerDelivery;
 use capture::trace::Denial;
 use capture::{Session, agent_file, machine, perf};
 use profile::recording::Detail;
-use profile::{Layer, Module, ModuleFlags, Profile};
+use profile::{Layer, Module, ModuleFlags, Note, Profile};
 
 use crate::{input, program};
 
@@ -75,11 +76,18 @@ fn machine_findings() -> Vec<Finding> {
                     .into(),
             ),
         },
-        match machine::timer_interrupts_calls() {
-            false => Finding::Good(format!("Linux {kernel} lets kernel time be shown at the line that caused it.")),
-            true => {
-                Finding::Limited(format!("Linux {kernel} gives kernel time no line."), "That needs Linux 5.10.".into())
+        match machine::timer_delivery() {
+            TimerDelivery::Deferred => {
+                Finding::Good(format!("Linux {kernel} lets kernel time be shown at the line that caused it."))
             }
+            TimerDelivery::Immediate => Finding::Limited(
+                format!("Linux {kernel} gives kernel time no line."),
+                "That needs CONFIG_POSIX_CPU_TIMERS_TASK_WORK, which most kernels since 5.10 have.".into(),
+            ),
+            TimerDelivery::Emulated => Finding::Limited(
+                Note::KernelTimeWithoutLine.to_string(),
+                Note::EmulatedTimers { protects_libc_waits: true }.to_string(),
+            ),
         },
         match Denial::in_general() {
             None => Finding::Good("You can attach to your own running processes.".into()),
@@ -101,7 +109,7 @@ fn machine_findings() -> Vec<Finding> {
             "`sudo cpupower frequency-set -g performance` holds it steady.".into(),
         )
     }));
-    findings.extend((machine::Interference::now().throttled_ns > 0).then(|| {
+    findings.extend((capture::has_been_throttled()).then(|| {
         Finding::Limited(
             "A CPU quota has held this control group back.".into(),
             "Raise it, or use fewer threads.".into(),
@@ -138,7 +146,7 @@ fn findings_in(trial: &Profile) -> Vec<Finding> {
         false => Finding::Limited(
             "Only its native frames are read.".into(),
             match trial.runs.rows()[0].notes.last() {
-                Some(note) => note.clone(),
+                Some(note) => note.to_string(),
                 None => "It was not recognised as a Python interpreter.".into(),
             },
         ),

@@ -53,6 +53,11 @@ pub enum Command {
 }
 
 impl Command {
+    /// Whether a profiled program writes to our standard error.
+    pub fn shares_standard_streams(&self) -> bool {
+        matches!(self, Self::Run(_) | Self::Block(_))
+    }
+
     /// `python` stands in for the active environment's.
     pub fn execute(self, python: Option<OsString>) -> Result<ExitCode> {
         match self {

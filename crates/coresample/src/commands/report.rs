@@ -5,8 +5,8 @@ use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use profile::Direction;
 use profile::recording::Detail;
+use profile::{Clock, Direction, Metric};
 use render::report::{self, By, Options, Shape, Sort};
 
 use crate::input::Input;
@@ -78,7 +78,29 @@ pub struct Report {
 
 impl Report {
     pub fn execute(self) -> Result<ExitCode> {
-        let profile = self.input.load(Detail::Stacks)?;
+        let detail = match self.by {
+            Some(By::Region) => Detail::Samples,
+            Some(By::Line | By::Operation) => Detail::Causes,
+            _ if self.summary => Detail::Outline,
+            _ => Detail::Stacks,
+        };
+        let mut profile =
+            self.input.load(detail, if self.summary { render::summary::METRICS } else { &[Metric::Stall] })?;
+        // A library's allocator is no line that anyone could change.
+        if self.by == Some(By::Line) && profile.metric.is_heap() {
+            profile = profile::filter::with_lines(profile);
+        }
+        if self.by == Some(By::Region) && profile.marks.iter().all(|mark| mark.kind.region().is_none()) {
+            bail!("no samples lie in a region; a program marks one with `coresample.region(NAME)`");
+        }
+        if self.by == Some(By::Task) && (profile.clock() != Clock::Async || profile.metric != Metric::Time) {
+            bail!(
+                "no sampled task is in this view; record an asyncio program with `--clock async`, and report its time"
+            );
+        }
+        if self.by == Some(By::Task) && profile.pooled.is_some() {
+            bail!("these recordings have too many tasks to tell apart; report on fewer of them");
+        }
         if (self.imbalance || self.by == Some(By::Rank))
             && profile.processes.iter().all(|(id, _)| profile.rank_of(id).is_none())
         {

@@ -6,13 +6,14 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use capture::trace::Denial;
-use capture::{Session, Subject, launch};
+use capture::{Subject, launch};
+use recorder::{Pipeline, Plan};
 
 use crate::agent;
 use crate::output::Output;
 use crate::program;
-use crate::recorder::sampling::{Sampling, Timing};
-use crate::recorder::{self, Keeping, Pipeline, Plan};
+use crate::recording::sampling::{Memory, Sampling, Timing};
+use crate::recording::{self, Keeping};
 
 /// What a shell returns for a command that it finds but cannot run.
 const CANNOT_RUN: u8 = 126;
@@ -31,6 +32,9 @@ pub struct Run {
     sampling: Sampling,
 
     #[command(flatten)]
+    memory: Memory,
+
+    #[command(flatten)]
     timing: Timing,
 
     #[command(flatten)]
@@ -44,37 +48,38 @@ impl Run {
     pub fn execute(mut self, python: Option<OsString>) -> Result<ExitCode> {
         let command = self.program.command(python)?;
         let is_traced = program::needs_ptrace(&command[0], self.sampling.engine)?;
-        let method = match is_traced {
+        let mut method = match is_traced {
             true => self.sampling.with_ptrace(&self.timing)?,
             false => self.sampling.with_agent(&self.timing)?,
         };
+        self.memory.apply(&mut method)?;
         // Yama's first level lets a process trace its descendants.
         if let Some(denial) = is_traced.then(Denial::in_general).flatten().filter(|denial| *denial != Denial::Yama(1)) {
             bail!("cannot use ptrace: {denial}");
         }
-        let agent = agent::install()?;
-        capture::pypy::prepare(&command[0]);
-        let session = (!is_traced).then(|| Session::create(method.settings.rate)).transpose()?;
-        session.iter().for_each(|session| session.set_paused(method.settings.schedule.begins_paused()));
+        agent::install()?;
+        capture::prepare_runtimes(&command[0]);
+        let mut session = (!is_traced).then(|| agent::prepare(&method.settings)).transpose()?;
         let mut output = Output::open(self.keeping.output.take())?;
 
         // From here on this is the recorder, and the user sees the program's exit status instead of ours.
         let recorder = launch::become_recorder()?;
         let mut plan = Plan::new(&command, method);
         self.keeping.apply(&mut plan);
-        let listener = recorder::listen(recorder.waiter_pid(), &mut plan);
-        let program = match recorder.launch(&command, session.as_ref().map(|session| (session, agent.as_path()))) {
-            Ok(program) => program,
-            Err(error) => {
-                let _ = writeln!(io::stderr(), "coresample: {error}");
-                return Ok(ExitCode::from(CANNOT_RUN));
-            }
-        };
+        let listener = recording::listen(recorder.waiter_pid(), &mut plan);
+        let program =
+            match recorder.launch(&command, session.as_mut().map(|(session, agent)| (session, agent.as_path()))) {
+                Ok(program) => program,
+                Err(error) => {
+                    let _ = writeln!(io::stderr(), "coresample: {error}");
+                    return Ok(ExitCode::from(CANNOT_RUN));
+                }
+            };
         let subject = match session {
-            Some(session) => Subject::Agents(session, Box::new(move || program.wait().ok())),
+            Some((session, _)) => Subject::Agents(session, Box::new(move || program.wait().ok())),
             None => Subject::Launched(program),
         };
-        recorder::record(Pipeline::start(plan, subject)?, listener, &mut output);
+        recording::record(Pipeline::start(plan, subject)?, listener, &mut output);
         self.keeping.present(&mut output)?;
         Ok(ExitCode::SUCCESS)
     }

@@ -9,11 +9,11 @@ use capture::Subject;
 use capture::control::{Command, Request};
 use capture::trace::{self, Selection};
 use profile::Clock;
+use recorder::Pipeline;
 use render::snapshot;
 
 use super::attach;
-use crate::recorder::Pipeline;
-use crate::recorder::sampling::{Sampling, Timing};
+use crate::recording::sampling::{Sampling, Timing};
 use crate::terminal;
 
 const ROUND: Duration = Duration::from_millis(10);
@@ -38,13 +38,14 @@ pub struct Stacks {
 
 impl Stacks {
     pub fn execute(self) -> Result<ExitCode> {
-        let sampling = Sampling { rate: Some("1000".into()), clock: Clock::Wall, ..Sampling::default() };
-        let plan = attach::prepare(Some(self.pid), sampling.with_ptrace(&Timing::default())?);
+        let sampling = Sampling { rate: Some("1000".into()), clock: Clock::Async, ..Sampling::default() };
+        let mut plan = attach::prepare(Some(self.pid), sampling.with_ptrace(&Timing::default())?);
+        plan.options.keeps_workers_apart = true;
         let mut pipeline = Pipeline::start(plan, Subject::Attached(Selection::Processes(vec![self.pid])))?;
         let (mut threads, deadline_ns) = (trace::threads_of(self.pid), pipeline.elapsed_ns() + PATIENCE_NS);
         let requests = pipeline.collector.requests();
         // A dump brings all waits up to date, and sampling goes on only while some thread has no stack.
-        while requests.send(Request::unanswered(Command::Dump)).is_ok() {
+        while requests.send(Request::unanswered(Command::Dump)).is_some() {
             while pipeline.advance(ROUND).is_some_and(|answered| answered.is_empty()) {}
             pipeline.assembler.finish();
             let (alive, seen) = (trace::threads_of(self.pid), snapshot::latest(pipeline.assembler.profile()));

@@ -7,12 +7,12 @@ use std::time::Duration;
 use anyhow::Result;
 use capture::Subject;
 use capture::trace::Selection;
-use profile::{Ending, Profile, RunId};
+use profile::{Clock, Ending, Profile, RunId};
+use recorder::Pipeline;
 use render::report::{self, By, Options, Sort};
 
 use super::attach;
-use crate::recorder::Pipeline;
-use crate::recorder::sampling::{Sampling, Timing};
+use crate::recording::sampling::{Sampling, Timing};
 use crate::screen::Screen;
 use crate::terminal;
 use crate::values::{named, nanoseconds};
@@ -99,7 +99,10 @@ impl View {
 
     fn show(&self, recorded: &mut Profile, ending: Ending, screen: Option<&Screen>) -> io::Result<()> {
         recorded.samples.retain(|sample| sample.time_ns >= self.since_ns);
-        let mut profile = profile::fold_plumbing(profile::place_generated(recorded.clone()));
+        let clock = if recorded.has_tasks() { Clock::Async } else { recorded.clock().min(Clock::Wall) };
+        let shown =
+            profile::filter::between(profile::filter::on_clock(recorded.clone(), clock), self.since_ns..u64::MAX);
+        let mut profile = profile::fold_plumbing(profile::place_generated(profile::origin::settle(shown, &[])));
         profile.runs[RunId(0)].ending =
             Some(Ending { duration_ns: ending.duration_ns.saturating_sub(self.since_ns), ..ending });
         let profile = if self.python_only { profile::filter::python_only(profile) } else { profile };

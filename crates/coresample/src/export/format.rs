@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use profile::Profile;
 use profile::recording::Detail;
+use profile::{Metric, Profile};
 use render::export::{callgraph, callgrind, firefox, flamegraph, folded, pprof, speedscope};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -71,6 +71,15 @@ impl Format {
     /// Only formats with a time axis need every sample in memory.
     pub fn detail(self) -> Detail {
         if matches!(self, Self::Speedscope | Self::Firefox | Self::Html) { Detail::Samples } else { Detail::Stacks }
+    }
+
+    /// The metrics that the format has beside the chosen one.
+    pub fn metrics(self, chosen: Metric) -> Vec<Metric> {
+        match self {
+            Self::Html => render::viewer::METRICS.to_vec(),
+            Self::Pprof => pprof::metrics(chosen),
+            _ => Vec::new(),
+        }
     }
 
     pub fn is_binary(self) -> bool {

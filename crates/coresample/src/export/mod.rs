@@ -28,7 +28,7 @@ pub fn to_file(input: &Input, format: Format, path: &Path) -> Result<()> {
 fn export(input: &Input, format: Format, mut destination: Destination, name: &str) -> Result<()> {
     // A pager, or the export itself, may be using the terminal.
     let progress = Progress::start(matches!(destination, Destination::File { .. }) || stdout_is_file());
-    let profile = input.load(format.detail())?;
+    let profile = input.load(format.detail(), &format.metrics(input.filters.metric()))?;
 
     let mut out = BufWriter::with_capacity(1 << 16, progress.writing(name, destination.writer()));
     let written = format.write(&profile, &mut out).and_then(|()| out.flush());

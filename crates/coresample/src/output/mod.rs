@@ -11,8 +11,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
-use profile::recording::Detail;
-use profile::{Clock, Profile};
+use profile::recording::{Detail, EXTENSION};
 use render::terminal::Style;
 
 use crate::export::{self, Destination, Format};
@@ -38,8 +37,12 @@ pub struct Output {
 impl Output {
     /// If `asked` names an export, the recording gets its default name in the same folder.
     pub fn open(asked: Option<PathBuf>) -> Result<Self> {
-        let cannot_write = |path: &Path, error: io::Error| {
-            anyhow!("cannot write {}: {}; choose another place with -o", path.display(), describe(&error))
+        let cannot_write = |path: &Path, error: io::Error| match error.kind() {
+            io::ErrorKind::ResourceBusy => anyhow!(
+                "cannot write {}: another coresample is recording into it; give -o another name, or one with %p for the pid",
+                path.display()
+            ),
+            _ => anyhow!("cannot write {}: {}; choose another place with -o", path.display(), describe(&error)),
         };
         let author = Author::this_process();
         let (default, given) = (author.default_name(), asked);
@@ -50,14 +53,23 @@ impl Output {
             fs::create_dir_all(folder).map_err(|error| cannot_write(folder, error))?;
         }
         let export = asked.as_ref().and_then(|path| Some((Format::from_path(path)?, path.clone())));
-        let path = match &export {
+        let is_chosen = asked.is_some() && export.is_none();
+        let mut path = match &export {
             Some((_, path)) => place::check(path)
                 .and_then(|()| Destination::open(path))
                 .map(|_| path.with_file_name(default))
                 .map_err(|e| cannot_write(path, e))?,
             None => asked.unwrap_or(default),
         };
-        let (file, stream, is_placeholder) = open_files(&path).map_err(|error| cannot_write(&path, error))?;
+        // Containers that share a folder can have the same pid, and so the same default name.
+        let (first_path, mut number) = (path.clone(), 1);
+        let (file, stream, is_placeholder) = loop {
+            match open_files(&path) {
+                Err(error) if error.kind() == io::ErrorKind::ResourceBusy && !is_chosen => number += 1,
+                opened => break opened.map_err(|error| cannot_write(&path, error))?,
+            }
+            path = first_path.with_extension(format!("{number}.{EXTENSION}"));
+        };
         Ok(Self { path, file, stream, export, is_placeholder, author, spool: Spool::default() })
     }
 
@@ -66,7 +78,9 @@ impl Output {
         self.is_placeholder = false;
         self.file.set_len(0)?;
         // Another user's file that we may write keeps the mode that they chose.
-        let _ = self.file.set_permissions(Permissions::from_mode(PRIVATE));
+        if let Err(error) = self.file.set_permissions(Permissions::from_mode(PRIVATE)) {
+            log::debug!("{} keeps its mode: {error}", self.path.display());
+        }
         Ok(Copies { file: &self.file, spool: &mut self.spool, stream: self.stream.as_ref() })
     }
 
@@ -88,19 +102,22 @@ impl Output {
         if let Some(error) = self.spool.finish(&self.file) {
             self.complain(&error);
         }
-        // The program may have moved or removed the file.
-        let files = vec![format!("/proc/self/fd/{}", self.file.as_raw_fd()).into()];
-        let input = Input { files, ..Input::default() };
-        let exported = self.export.as_ref().map(|(format, path)| export::to_file(&input, *format, path).map(|()| path));
+        // The program may have moved or removed the file, so it is read by its descriptor.
+        let alias = format!("/proc/self/fd/{}", self.file.as_raw_fd());
+        let input = Input { files: vec![alias.clone().into()], ..Input::default() };
+        let by_name = |error: anyhow::Error| match format!("{error:#}").strip_prefix(&alias) {
+            Some(rest) => anyhow!("{}{rest}", self.path.display()),
+            None => error,
+        };
+        let export = self.export.as_ref();
+        let exported =
+            export.map(|(format, path)| export::to_file(&input, *format, path).map(|()| path).map_err(by_name));
         let Some(style) = style.filter(|_| self.author.rank == 0) else { return exported.transpose().map(drop) };
 
         let mut out = BufWriter::new(io::stderr().lock());
         writeln!(out)?;
-        let profile = input.load(Detail::Stacks)?;
+        let profile = input.load(Detail::Outline, render::summary::METRICS).map_err(by_name)?;
         render::summary::write(&profile, &style, &mut out)?;
-        if has_mostly_waited(&profile) {
-            writeln!(out, "\nThe program was mostly waiting. Record it with `--clock wall` to see what for.")?;
-        }
         if self.stream.is_none() && self.author.has_peers {
             writeln!(
                 out,
@@ -127,15 +144,6 @@ impl Drop for Output {
             let _ = fs::remove_file(&self.path);
         }
     }
-}
-
-/// Whether CPU time explains little of a run that was long enough to notice.
-fn has_mostly_waited(profile: &Profile) -> bool {
-    const NOTICEABLE_NS: u64 = 500_000_000;
-    profile.runs.iter().any(|(id, run)| {
-        let is_idle = |recorded_ns| recorded_ns >= NOTICEABLE_NS && profile.total_ns() < recorded_ns / 10;
-        run.clock == Clock::Cpu && profile.recorded_ns(id).is_some_and(is_idle)
-    })
 }
 
 /// The system's words, without Rust's "(os error 2)".

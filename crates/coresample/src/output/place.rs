@@ -12,8 +12,14 @@ pub const PRIVATE: u32 = 0o600;
 const WRITABLE_BY_GROUP: u32 = 0o020;
 const WRITABLE_BY_ALL: u32 = 0o002;
 
-/// The file to read back, the stream that it stands in for, and whether the file is new.
+/// The file to read back, the stream that it stands in for, and whether the file is new. It fails with
+/// [`io::ErrorKind::ResourceBusy`] while another recording is written there.
 pub fn open_files(path: &Path) -> io::Result<(File, Option<File>, bool)> {
+    let files = open_unlocked(path)?;
+    if capture::disk::claim(&files.0) { Ok(files) } else { Err(io::ErrorKind::ResourceBusy.into()) }
+}
+
+fn open_unlocked(path: &Path) -> io::Result<(File, Option<File>, bool)> {
     let mut options = File::options();
     options.write(true).mode(PRIVATE);
     match options.clone().read(true).create_new(true).open(path) {

@@ -6,7 +6,7 @@ use std::io::{self, BufReader, Read, Seek};
 use std::os::unix::fs::FileExt;
 
 use profile::recording::{self, Detail, Writer};
-use profile::{Activity, Frame, ProcessId, Profile, RunId, Sample, Stack, Thread, state};
+use profile::{Activity, Frame, ProcessId, Profile, RunId, Sample, Stack, Track, state};
 
 /// Hours of a busy program.
 const MAX_WAITING_BYTES: usize = 64 << 20;
@@ -37,12 +37,14 @@ impl Spool {
     pub fn finish(&mut self, file: &File) -> Option<io::Error> {
         let Err(error) = self.write(file) else {
             // This gives the spare room back.
-            let _ = file.set_len(self.written);
+            let _ = file.set_len(self.written).inspect_err(|error| log::debug!("spare room stays claimed: {error}"));
             return None;
         };
         (self.waiting.len() < MAX_WAITING_BYTES).then_some(())?;
         // If this fails too, the file reads as one that is cut short.
-        let _ = self.write_ending(file);
+        if self.write_ending(file).is_none() {
+            log::debug!("no room for the recording's ending");
+        }
         Some(error)
     }
 
@@ -76,23 +78,27 @@ fn start_of(mut file: &File, len: u64) -> Option<impl Read> {
 
 /// The chunk that closes a recording of which only `len` bytes are in the file.
 fn ending(file: &File, len: u64, whole: &Profile) -> Option<Vec<u8>> {
-    let kept_ns = recording::read(start_of(file, len)?, Detail::Stacks).ok()?.total_ns();
-    let weight_ns = whole.total_ns().checked_sub(kept_ns)?;
+    let kept_ns = recording::read(start_of(file, len)?, Detail::Stacks).ok()?.total();
+    let weight_ns = whole.total().checked_sub(kept_ns)?;
     let (mut writer, mut kept) = Writer::resume(start_of(file, len)?, Vec::new()).ok()?;
 
     let mut run = whole.runs.get(RunId(0))?.clone();
-    run.notes.push("The disk had no room for the end of the recording, whose time shows as [lost].".into());
+    run.note(profile::Note::DiskFull);
     let time_ns = run.ending.as_ref().map_or(0, |ending| ending.duration_ns);
     kept.runs[RunId(0)] = run;
     if kept.processes.is_empty() {
         kept.processes.push(whole.processes.get(ProcessId(0))?.clone());
     }
     let tid = kept.processes[ProcessId(0)].pid;
-    let thread = kept.threads.push(Thread { process: ProcessId(0), tid, name: state::LOST.into() });
+    let thread = kept.tracks.push(Track::thread(ProcessId(0), tid, state::LOST));
     let function = kept.functions.push(state::function(state::LOST));
     let frame = kept.frames.push(Frame::of(function));
     let stack = kept.stacks.push(Stack { parent: None, frame });
-    kept.samples.push(Sample { time_ns, weight_ns, address: 0, thread, stack, count: 0, activity: Activity::Lost });
+    kept.samples.push(Sample {
+        count: 0,
+        activity: Activity::Lost,
+        ..Sample::new(profile::Metric::Time, weight_ns, time_ns, thread, stack)
+    });
     writer.append(&mut kept).ok()?;
     Some(writer.into_inner())
 }

@@ -1,9 +1,11 @@
 //! Filters: each makes a profile of a profile, so that every output can show it.
 //!
-//! [`focus`], [`ignore`], [`threads`], [`between`], [`regions`] and [`on_cpu`] choose samples, and leave their stacks
+//! [`focus`], [`ignore`], [`tracks`], [`between`], [`regions`] and [`on_clock`] choose samples, and leave their stacks
 //! alone. The others take frames out of stacks, and leave the total alone.
 
 mod pattern;
+
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
@@ -11,9 +13,9 @@ pub use pattern::Pattern;
 
 use crate::*;
 
-/// The time whose every frame was hidden.
+/// Stands for a stack whose every frame was hidden.
 pub const HIDDEN: &str = "[hidden]";
-/// The time of threads that ran no Python.
+/// Stands for a stack that has no Python.
 const NO_PYTHON: &str = "[no Python]";
 
 /// Keeps the samples that have a matching frame.
@@ -32,39 +34,68 @@ fn choose_by_frame(mut profile: Profile, patterns: &[Pattern], keep_matches: boo
     profile
 }
 
-/// Keeps the samples of some threads.
-pub fn threads(mut profile: Profile, wanted: impl Fn(&Thread, &Process) -> bool) -> Profile {
-    let wanted = profile.threads.map(|thread| wanted(thread, &profile.processes[thread.process]));
-    profile.samples.retain(|sample| wanted[sample.thread]);
+/// Keeps the samples of some tracks.
+pub fn tracks(mut profile: Profile, wanted: impl Fn(&Track, &Process) -> bool) -> Profile {
+    let wanted = profile.tracks.map(|track| wanted(track, &profile.processes[track.process]));
+    profile.samples.retain(|sample| wanted[sample.track]);
     profile
 }
 
-/// Keeps the samples of a span of time. They must have been read one by one, not as totals.
-pub fn between(mut profile: Profile, span_ns: std::ops::Range<u64>) -> Profile {
+/// Keeps the samples and the regions of a span of time. They must have been read one by one, not as totals.
+pub fn between(mut profile: Profile, span_ns: Range<u64>) -> Profile {
     profile.samples.retain_mut(|sample| sample.within(&span_ns).map(|part| *sample = part).is_some());
+    profile.marks = regions::marks_within(&profile.marks, &span_ns);
     profile
 }
 
-/// Keeps the time that threads spent in regions of their own with a matching name. It needs every sample too.
+/// Keeps the samples that tracks took in regions of their own with a matching name. It needs every sample too.
 pub fn regions(mut profile: Profile, patterns: &[Pattern]) -> Profile {
-    let spans = profile.region_spans(|name| patterns.iter().any(|pattern| pattern.matches(name)));
+    let stays = profile.region_stays(|name| patterns.iter().any(|pattern| pattern.matches(name)));
+    let spans = stays.map(|stays| without_overlap(stays.iter().map(|(span, _)| span.clone()).collect()));
     let parts = profile.samples.iter().flat_map(|sample| {
-        let spans = &spans[sample.thread];
-        let first = spans.partition_point(|span| span.end < sample.time_ns.saturating_sub(sample.weight_ns));
+        let spans = &spans[sample.track];
+        let first = spans.partition_point(|span| span.end < sample.time_ns.saturating_sub(sample.value));
         spans[first..].iter().take_while(|span| span.start <= sample.time_ns).filter_map(|span| sample.within(span))
     });
     profile.samples = parts.collect();
     profile
 }
 
-/// Makes a recording of CPU time out of one of wall time.
-pub fn on_cpu(mut profile: Profile) -> Profile {
-    profile.samples.retain(|sample| sample.activity != Activity::OffCpu);
-    profile.runs = profile.runs.map(|run| Run { clock: Clock::Cpu, ..run.clone() });
+fn without_overlap(mut spans: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    spans.sort_by_key(|span| span.start);
+    spans.dedup_by(|next, kept| {
+        let overlaps = next.start <= kept.end;
+        if overlaps {
+            kept.end = kept.end.max(next.end);
+        }
+        overlaps
+    });
+    spans
+}
+
+/// Keeps the time of one clock, which must be no wider than the recording's. Samples of memory all stay.
+///
+/// The tracks of tasks and those of threads cover the same time twice, so no view has both.
+pub fn on_clock(mut profile: Profile, clock: Clock) -> Profile {
+    let kind = if clock == Clock::Async { TrackKind::Task } else { TrackKind::Thread };
+    let is_shown = profile.tracks.map(|track| track.kind == kind);
+    let counts =
+        |sample: &Sample| is_shown[sample.track] && (clock != Clock::Cpu || sample.activity != Activity::OffCpu);
+    profile.samples.retain(|sample| !matches!(sample.metric, Metric::Time | Metric::Stall) || counts(sample));
+    profile.runs = profile.runs.map(|run| Run { clock, ..run.clone() });
     profile
 }
 
-/// Takes matching frames out. Their callers get their time.
+/// Makes the time of threads a metric of its own, so that it outlasts [`on_clock`] for the clock of tasks.
+pub fn set_thread_time_apart(profile: &mut Profile) {
+    for sample in profile.samples.iter_mut().filter(|sample| sample.metric == Metric::Time) {
+        if profile.tracks[sample.track].kind == TrackKind::Thread {
+            sample.metric = Metric::ThreadTime;
+        }
+    }
+}
+
+/// Takes matching frames out. Their callers get their weight.
 pub fn hide(profile: Profile, patterns: &[Pattern]) -> Profile {
     let kept = profile.frames.map(|frame| !patterns.iter().any(|pattern| pattern.matches_frame(&profile, frame)));
     keep_frames(profile, &kept, Some(HIDDEN))
@@ -79,9 +110,15 @@ pub fn python_only(profile: Profile) -> Profile {
     keep_frames(profile, &kept, Some(NO_PYTHON))
 }
 
-/// Keeps the user's own frames, which get the time of the libraries that they call. A stack that has none stays whole.
+/// Keeps the user's own frames, which get the weight of the libraries that they call. A stack that has none stays whole.
 pub fn fold_libraries(profile: Profile) -> Profile {
     let kept = profile.frames.map(|frame| profile.is_users(frame) || hides_callers(&profile.functions[frame.function]));
+    keep_frames(profile, &kept, None)
+}
+
+/// Gives the weight of code without lines to the nearest line that called it.
+pub fn with_lines(profile: Profile) -> Profile {
+    let kept = profile.frames.map(|frame| frame.line > 0 || profile.functions[frame.function].is_state());
     keep_frames(profile, &kept, None)
 }
 
@@ -116,18 +153,26 @@ fn keep_frames(mut profile: Profile, kept: &Table<FrameId, bool>, if_empty: Opti
             (None, None) => (stacks.child(above.map(|(stack, _)| stack), frame), false),
         });
     }
-    let mut marked = FxHashMap::default();
+    let waits = profile.frames.map(|frame| state::Wait::of_leaf(&profile.functions[frame.function], frame.flags));
+    let is_marked = |frame: &Frame| frame.flags.intersects(FrameFlags::WAITS_IN_MPI | FrameFlags::WAIT);
+    let mut marked: FxHashMap<_, _> =
+        profile.frames.iter().filter(|(_, it)| is_marked(it)).map(|(id, it)| (*it, id)).collect();
     for sample in &mut profile.samples {
         let (stack, has_kept) = shortened[sample.stack];
         // An address means nothing without the frame that names its module.
         if (has_kept || placeholder.is_some()) && running[sample.stack].is_some_and(|frame| !kept[frame]) {
             sample.address = 0;
         }
-        // The call of MPI may be gone, and the figure for waiting must not go with it.
-        if waiting[sample.stack] {
+        // The call of MPI and the reason for a wait may be gone, and their figures must not go with them.
+        let mut flags = if waiting[sample.stack] { FrameFlags::WAITS_IN_MPI } else { FrameFlags::empty() };
+        let leaf = profile.stacks[sample.stack].frame;
+        if let Some(wait) = waits[leaf].filter(|_| stacks.get(stack).frame != leaf) {
+            flags |= wait.flags();
+        }
+        if !flags.is_empty() {
             let Stack { parent, frame } = stacks.get(stack);
-            let row = Frame { flags: profile.frames[frame].flags | FrameFlags::WAITS_IN_MPI, ..profile.frames[frame] };
-            let frame = *marked.entry(frame).or_insert_with(|| find_or_add(&mut profile.frames, row));
+            let row = Frame { flags: profile.frames[frame].flags | flags, ..profile.frames[frame] };
+            let frame = *marked.entry(row).or_insert_with(|| profile.frames.push(row));
             sample.stack = stacks.child(parent, frame);
         } else {
             sample.stack = stack;

@@ -45,6 +45,14 @@ impl fmt::Display for Pattern {
 }
 
 impl Pattern {
+    pub(crate) fn of(text: impl Into<String>) -> Self {
+        Self { scope: None, text: text.into() }
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
     pub fn matches_frame(&self, profile: &Profile, frame: &Frame) -> bool {
         let function = &profile.functions[frame.function];
         let module = function.module.map(|module| &profile.modules[module]);

@@ -7,9 +7,11 @@ use rustc_hash::FxHashSet;
 use serde::de::DeserializeOwned;
 
 use super::chunk::{self, Chunk};
-use super::record::{self, Kind, SampleColumns, StackRow};
-use super::{MAGIC, MAX_TOTAL_NS, VERSION};
-use crate::carry::Translation;
+use super::record::{self, Kind, MemoryRows, SampleColumns, StackRow};
+use super::thinning::{self, Thinner};
+use super::{MAGIC, MAX_TOTAL, VERSION, notes};
+use crate::memory::{MemoryChange, MemoryEvent, Replay, Scope};
+use crate::remap::Translation;
 use crate::totals::Totals;
 use crate::*;
 
@@ -39,30 +41,50 @@ pub enum Detail {
     Totals,
     /// As `Totals`, without addresses. Far fewer samples differ then, which makes reading faster.
     Stacks,
+    /// As `Totals`, for a reader that needs addresses only to find causes. Merged profiles have none.
+    Causes,
+    /// As `Causes`, with [thinned](state::THINNED) recursions. It is enough for a summary.
+    Outline,
 }
 
-struct Reader {
+struct Reader<'a> {
     builder: Builder,
     detail: Detail,
+    thinner: Option<Thinner>,
     run: Option<RunId>,
     /// The latest batches of samples, and how many they have in all.
     recent: (VecDeque<Vec<Sample>>, usize),
     reset_ns: Option<u64>,
     totals: Totals,
-    total_ns: u64,
+    replay: Option<Replay<'a>>,
+    total: u64,
     code_places: FxHashSet<(ModuleId, u64)>,
 }
 
 /// What is intact of a recording, from its last reset on. If it is not whole, its run gets a note.
+///
+/// Memory events are kept as they are stored if `detail` has each sample, and are dropped otherwise.
 pub fn read(input: impl Read, detail: Detail) -> Result<Profile, ReadError> {
-    read_with_ids(input, detail).map(|(profile, _)| profile)
+    read_with_ids(input, detail, None).map(|(profile, _)| profile)
+}
+
+/// As [`read`], but memory events become the samples of the heap's metrics, and the run's usage of memory.
+pub fn replay(input: impl Read, detail: Detail, scope: &dyn Scope) -> Result<Profile, ReadError> {
+    read_with_ids(input, detail, Some(scope)).map(|(profile, _)| profile)
 }
 
 /// Also gives the profile's id for each of the file's. Equal rows have the same.
-pub(super) fn read_with_ids(mut input: impl Read, detail: Detail) -> Result<(Profile, Translation), ReadError> {
+pub(super) fn read_with_ids(
+    mut input: impl Read,
+    detail: Detail,
+    scope: Option<&dyn Scope>,
+) -> Result<(Profile, Translation), ReadError> {
     check_header(&mut input)?;
-    let (builder, recent, reset_ns, totals, total_ns, code_places) = Default::default();
-    let mut reader = Reader { builder, detail, run: None, recent, reset_ns, totals, total_ns, code_places };
+    let (builder, recent, reset_ns, totals, total, code_places) = Default::default();
+    let replay = scope.map(|scope| Replay::new(scope, detail == Detail::Samples));
+    let thinner = (detail == Detail::Outline).then(Thinner::default);
+    let mut reader =
+        Reader { builder, detail, thinner, replay, run: None, recent, reset_ns, totals, total, code_places };
     let (mut ids, mut allowance) = (Translation::default(), chunk::Allowance::default());
     let end = loop {
         match chunk::read(&mut input, &mut allowance)? {
@@ -71,17 +93,21 @@ pub(super) fn read_with_ids(mut input: impl Read, detail: Detail) -> Result<(Pro
         }
     };
     reader.settle(0);
+    reader.replay.into_iter().for_each(|replay| replay.finish(&mut reader.builder));
     let mut profile = reader.builder.profile;
+    if detail == Detail::Outline {
+        thinning::drop_unsampled(&mut profile);
+    }
     let run = &mut profile.runs[reader.run.ok_or(ReadError::NothingIntact)?];
     let flaw = match (end, &run.ending) {
-        (Chunk::Records(_) | Chunk::Damaged, _) => Some("is damaged; this is the part before the damage"),
-        (Chunk::Cut, Some(_)) => Some("is cut short; this is the part before the cut"),
+        (Chunk::Records(_) | Chunk::Damaged, _) => Some(Note::RecordingDamaged),
+        (Chunk::Cut, Some(_)) => Some(Note::RecordingCut),
         // A reader can come upon a chunk that is being written.
-        (Chunk::Cut, None) => Some("is still growing, or was cut short; this is the part so far"),
-        (Chunk::End, None) => Some("has no end: it is still growing, or the recorder was killed"),
+        (Chunk::Cut, None) => Some(Note::RecordingGrowingOrCut),
+        (Chunk::End, None) => Some(Note::RecordingWithoutEnd),
         (Chunk::End, Some(_)) => None,
     };
-    run.notes.extend(flaw.map(|flaw| format!("The recording {flaw}.")));
+    run.notes.extend(flaw);
     Ok((profile, ids))
 }
 
@@ -93,6 +119,22 @@ pub fn first_run(input: impl Read) -> Option<Run> {
 /// The run with its ending, if it has one.
 pub fn last_run(input: impl Read) -> Option<Run> {
     latest_run(input, usize::MAX)
+}
+
+/// Whether a recording has more stack nodes than this.
+pub fn has_more_stacks(mut input: impl Read, limit: u64) -> bool {
+    let (mut count, mut allowance) = (0u64, chunk::Allowance::default());
+    let is_recording = check_header(&mut input).is_ok();
+    while is_recording
+        && count <= limit
+        && let Ok(Chunk::Records(records)) = chunk::read(&mut input, &mut allowance)
+    {
+        let all = std::iter::successors(record::split(&records), |&(.., rest)| record::split(rest));
+        // A list starts with its length.
+        let lengths = all.filter(|(kind, ..)| matches!(kind, Kind::Stacks)).filter_map(|(_, value, _)| decode(value));
+        count = lengths.fold(count, u64::saturating_add);
+    }
+    count > limit
 }
 
 fn latest_run(mut input: impl Read, chunks: usize) -> Option<Run> {
@@ -107,7 +149,7 @@ fn latest_run(mut input: impl Read, chunks: usize) -> Option<Run> {
     run
 }
 
-impl Reader {
+impl Reader<'_> {
     fn records(&mut self, ids: &mut Translation, mut records: &[u8]) -> Option<()> {
         while !records.is_empty() {
             let (kind, value, rest) = record::split(records)?;
@@ -125,6 +167,10 @@ impl Reader {
                 Some(run) => profile.runs[run] = decode(value)?,
                 None => self.run = Some(profile.runs.push(decode(value)?)),
             },
+            Kind::Notes => notes::restore(&mut profile.runs[self.run?].notes, &decode::<Vec<String>>(value)?),
+            Kind::RunOptions => {
+                profile.runs[self.run?].options = serde_json::from_str(&decode::<String>(value)?).unwrap_or_default()
+            }
             Kind::Process => {
                 let row: Process = decode(value)?;
                 let parent = optional(&ids.processes, row.parent)?;
@@ -133,13 +179,18 @@ impl Reader {
                 let row = Process { run: self.run?, parent, rank, ..row };
                 ids.processes.push(profile.processes.push(row));
             }
-            Kind::Thread => {
-                let row: Thread = decode(value)?;
-                ids.threads.push(profile.threads.push(Thread { process: *ids.processes.get(row.process)?, ..row }));
+            Kind::Thread | Kind::Task => {
+                let row: Track = decode(value)?;
+                let kind = if matches!(kind, Kind::Task) { TrackKind::Task } else { TrackKind::Thread };
+                ids.tracks.push(profile.tracks.push(Track { process: *ids.processes.get(row.process)?, kind, ..row }));
             }
-            Kind::ThreadName => {
-                let (thread, name) = decode(value)?;
-                profile.threads[*ids.threads.get(thread)?].name = name;
+            Kind::TrackName => {
+                let (track, name) = decode(value)?;
+                profile.tracks[*ids.tracks.get(track)?].name = name;
+            }
+            Kind::ProcessTitle => {
+                let (process, title) = decode(value)?;
+                profile.processes[*ids.processes.get(process)?].title = Some(title);
             }
             Kind::Module => _ = ids.modules.push(builder.module(decode(value)?)),
             Kind::File => _ = ids.files.push(builder.file(decode(value)?)),
@@ -158,24 +209,24 @@ impl Reader {
                 for (distance, frame) in decode::<Vec<StackRow>>(value)? {
                     let parent = (ids.stacks.len() as u32).checked_sub(distance)?;
                     let parent = optional(&ids.stacks, (distance > 0).then_some(StackId(parent)))?;
-                    ids.stacks.push(builder.stack(parent, *ids.frames.get(FrameId(frame))?));
+                    let frame = *ids.frames.get(FrameId(frame))?;
+                    ids.stacks.push(match &mut self.thinner {
+                        Some(thinner) => thinner.stack(builder, parent, frame),
+                        None => builder.stack(parent, frame),
+                    });
                 }
             }
-            Kind::Samples => {
-                let columns: SampleColumns = decode(value)?;
-                let mut batch = Vec::with_capacity(columns.samples().size_hint().0);
-                for row in columns.samples() {
-                    batch.push(row?);
-                }
-                // Translating a stack misses the cache. In a short loop of their own, the misses overlap.
-                for row in &mut batch {
-                    (row.thread, row.stack) = (*ids.threads.get(row.thread)?, *ids.stacks.get(row.stack)?);
-                }
-                self.samples(batch)?;
+            Kind::Samples => self.samples(ids, Metric::Time, decode(value)?)?,
+            Kind::MetricSamples => {
+                let (metric, columns) = decode(value).filter(|(metric, _): &(Metric, _)| !metric.is_heap())?;
+                self.samples(ids, metric, columns)?
+            }
+            Kind::MemoryEvents => {
+                decode::<MemoryRows>(value)?.events().try_for_each(|event| self.memory_event(event?.translate(ids)?))?
             }
             Kind::Mark => {
                 let row: Mark = decode(value)?;
-                self.mark(Mark { run: self.run?, thread: optional(&ids.threads, row.thread)?, ..row });
+                self.mark(Mark { run: self.run?, track: optional(&ids.tracks, row.track)?, ..row });
             }
             Kind::MachineCode => {
                 let mut row: MachineCode = decode(value)?;
@@ -198,6 +249,7 @@ impl Reader {
             self.reset_ns = self.reset_ns.max(Some(mark.time_ns));
             self.totals = Totals::default();
             profile.samples.clear();
+            self.replay.iter_mut().for_each(|replay| replay.reset(mark.time_ns));
         }
         // A region in a loop has more marks than samples, and they mean nothing without the samples' times.
         if self.detail == Detail::Samples || mark.kind.region().is_none() {
@@ -205,9 +257,30 @@ impl Reader {
         }
     }
 
-    fn samples(&mut self, batch: Vec<Sample>) -> Option<()> {
-        let total_ns = batch.iter().try_fold(self.total_ns, |total, sample| total.checked_add(sample.weight_ns));
-        self.total_ns = total_ns.filter(|&total| total <= MAX_TOTAL_NS)?;
+    fn memory_event(&mut self, event: MemoryEvent) -> Option<()> {
+        if let MemoryChange::Allocate(new) = event.change {
+            self.total = self.total.checked_add(new.repeated().weight).filter(|&total| total <= MAX_TOTAL)?;
+        }
+        let profile = &mut self.builder.profile;
+        match &mut self.replay {
+            Some(replay) => replay.add(profile, event),
+            None if self.detail == Detail::Samples => profile.memory_events.push(event),
+            None => {}
+        }
+        Some(())
+    }
+
+    fn samples(&mut self, ids: &Translation, metric: Metric, columns: SampleColumns) -> Option<()> {
+        let mut batch = Vec::with_capacity(columns.samples(metric).size_hint().0);
+        for row in columns.samples(metric) {
+            batch.push(row?);
+        }
+        // Translating a stack misses the cache. In a short loop of their own, the misses overlap.
+        for row in &mut batch {
+            (row.track, row.stack) = (*ids.tracks.get(row.track)?, *ids.stacks.get(row.stack)?);
+        }
+        let total = batch.iter().try_fold(self.total, |total, sample| total.checked_add(sample.value));
+        self.total = total.filter(|&total| total <= MAX_TOTAL)?;
         if !batch.is_empty() {
             self.settle(RECENT_SAMPLES);
             self.recent.1 += batch.len();
@@ -231,7 +304,7 @@ impl Reader {
             }
             match self.detail {
                 Detail::Samples => rows.append(&mut batch),
-                Detail::Totals | Detail::Stacks => self.totals.add(rows, &batch),
+                Detail::Totals | Detail::Stacks | Detail::Causes | Detail::Outline => self.totals.add(rows, &batch),
             }
         }
     }

@@ -3,13 +3,13 @@ use proptest::prelude::*;
 
 use crate::profiles::*;
 
-fn outline(profile: &Profile, direction: Direction, least_ns: u64, levels: usize) -> Vec<String> {
+fn outline(profile: &Profile, direction: Direction, least: u64, levels: usize) -> Vec<String> {
     let describe = |branch: Branch| {
         let (name, Cost { own, total }) = (&profile.functions[branch.function].name, branch.cost);
         let mark = if branch.recursive { "*" } else { "" };
         format!("{}{name}{mark} {}/{}", " ".repeat(branch.depth), own.samples, total.samples)
     };
-    CallTree::new(profile).outline(direction, least_ns, levels).into_iter().map(describe).collect()
+    CallTree::new(profile).pruned_tree(direction, least, levels).into_iter().map(describe).collect()
 }
 
 fn equal_samples(count: u32) -> Weight {
@@ -25,26 +25,26 @@ proptest! {
         let functions = tree.functions();
         for (id, cost) in &functions {
             let name = profile.functions[*id].name.as_str();
-            prop_assert_eq!(cost.own.ns, weight_where(&profile, |names| names.last() == Some(&name)));
-            prop_assert_eq!(cost.total.ns, weight_where(&profile, |names| names.contains(&name)));
+            prop_assert_eq!(cost.own.value, weight_where(&profile, |names| names.last() == Some(&name)));
+            prop_assert_eq!(cost.total.value, weight_where(&profile, |names| names.contains(&name)));
         }
         prop_assert_eq!(functions.len(), profile.functions.len());
-        prop_assert_eq!(tree.whole.ns, profile.total_ns());
-        prop_assert!(functions.is_sorted_by(|a, b| a.1.own.ns >= b.1.own.ns));
+        prop_assert_eq!(tree.whole.value, profile.total());
+        prop_assert!(functions.is_sorted_by(|a, b| a.1.own.value >= b.1.own.value));
     }
 
     #[test]
     fn calls_agree_with_counting_sample_by_sample(profile in any_profile()) {
         for (call, cost) in CallTree::new(&profile).calls() {
             let pair = [call.caller, call.callee].map(|id| profile.functions[id].name.as_str());
-            prop_assert_eq!(cost.total.ns, weight_where(&profile, |names| names.windows(2).any(|two| two == pair)));
+            prop_assert_eq!(cost.total.value, weight_where(&profile, |names| names.windows(2).any(|two| two == pair)));
         }
     }
 
     #[test]
     fn each_branch_has_the_time_of_its_path(profile in any_profile(), top_down: bool) {
         let direction = if top_down { Direction::TopDown } else { Direction::BottomUp };
-        let branches = CallTree::new(&profile).outline(direction, 0, usize::MAX);
+        let branches = CallTree::new(&profile).pruned_tree(direction, 0, usize::MAX);
         let mut path = Vec::new();
         for branch in &branches {
             path.truncate(branch.depth);
@@ -57,9 +57,9 @@ proptest! {
                 }
                 names.starts_with(&path)
             });
-            prop_assert_eq!(branch.cost.total.ns, expected_ns);
+            prop_assert_eq!(branch.cost.total.value, expected_ns);
         }
-        prop_assert_eq!(branches.iter().map(|branch| branch.cost.own.ns).sum::<u64>(), profile.total_ns());
+        prop_assert_eq!(branches.iter().map(|branch| branch.cost.own.value).sum::<u64>(), profile.total());
     }
 }
 
@@ -80,14 +80,14 @@ fn outlines_merge_direct_recursion_and_are_pruned() {
 fn a_stack_of_100_000_frames_counts_once() {
     let profile = deep_profile(100_000);
     let tree = CallTree::new(&profile);
-    assert_eq!(tree.functions().iter().map(|(_, cost)| cost.total.ns).collect::<Vec<_>>(), [10 * MS; 2]);
-    assert_eq!(tree.calls().iter().map(|(_, cost)| cost.total.ns).collect::<Vec<_>>(), [10 * MS; 2]);
-    assert_eq!(tree.outline(Direction::BottomUp, 0, usize::MAX).len(), 100_000);
+    assert_eq!(tree.functions().iter().map(|(_, cost)| cost.total.value).collect::<Vec<_>>(), [10 * MS; 2]);
+    assert_eq!(tree.calls().iter().map(|(_, cost)| cost.total.value).collect::<Vec<_>>(), [10 * MS; 2]);
+    assert_eq!(tree.pruned_tree(Direction::BottomUp, 0, usize::MAX).len(), 100_000);
 }
 
 #[test]
 fn margins_follow_the_binomial_law() {
-    let margin = |part, whole| equal_samples(part).margin_in(equal_samples(whole));
+    let margin = |part, whole| equal_samples(part).margin_in(equal_samples(whole), Metric::Time);
     assert!((margin(500, 1000) - 0.031).abs() < 0.0005);
     assert!((margin(5000, 100_000) - 0.00135).abs() < 0.00005);
     assert!(margin(5, 5) > 0.2 && margin(0, 5) > 0.2);
@@ -98,6 +98,7 @@ fn margins_follow_the_binomial_law() {
 fn few_heavy_samples_are_less_certain_than_many_light_ones() {
     let heavy = Weight::of(&Sample { count: 125, ..sample(StackId(0), 500) });
     let whole = |part: Weight| [part, equal_samples(500)].into_iter().sum();
-    let ratio = heavy.margin_in(whole(heavy)) / equal_samples(500).margin_in(whole(equal_samples(500)));
+    let ratio = heavy.margin_in(whole(heavy), Metric::Time)
+        / equal_samples(500).margin_in(whole(equal_samples(500)), Metric::Time);
     assert!((ratio - 2.5f64.sqrt()).abs() < 0.02, "{ratio}");
 }

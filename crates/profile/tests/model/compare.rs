@@ -55,9 +55,9 @@ proptest! {
     #[test]
     fn the_changes_of_all_functions_add_up(old in any_profile(), new in any_profile()) {
         let comparison = compared(&old, &new);
-        let growth_ns: i64 = comparison.functions.iter().map(|function| function.own.growth_ns()).sum();
-        prop_assert_eq!(growth_ns, new.total_ns() as i64 - old.total_ns() as i64);
-        prop_assert_eq!(growth_ns, comparison.whole.growth_ns());
-        prop_assert!(compared(&old, &old).functions.iter().all(|function| function.total.growth_ns() == 0));
+        let growth: i64 = comparison.functions.iter().map(|function| function.own.growth()).sum();
+        prop_assert_eq!(growth, new.total() as i64 - old.total() as i64);
+        prop_assert_eq!(growth, comparison.whole.growth());
+        prop_assert!(compared(&old, &old).functions.iter().all(|function| function.total.growth() == 0));
     }
 }

@@ -106,17 +106,17 @@ proptest! {
     fn focus_and_ignore_split_the_time(profile in any_profile()) {
         let inside = filter::focus(profile.clone(), &patterns("c_a"));
         let outside = filter::ignore(profile.clone(), &patterns("c_a"));
-        prop_assert_eq!(inside.total_ns(), weight_where(&profile, |names| names.contains(&"c_a")));
-        prop_assert_eq!(inside.total_ns() + outside.total_ns(), profile.total_ns());
+        prop_assert_eq!(inside.total(), weight_where(&profile, |names| names.contains(&"c_a")));
+        prop_assert_eq!(inside.total() + outside.total(), profile.total());
     }
 
     #[test]
     fn spans_and_threads_split_the_time(profile in any_profile(), middle in 0..30u64) {
         let spans = [0..middle * MS, middle * MS..u64::MAX].map(|span| filter::between(profile.clone(), span));
         prop_assert_eq!(spans[0].samples.len(), profile.samples.len().min(middle as usize));
-        prop_assert_eq!(spans[0].total_ns() + spans[1].total_ns(), profile.total_ns());
-        let worker = filter::threads(profile.clone(), |thread, _| thread.name == "worker");
-        prop_assert!(worker.samples.iter().eq(profile.samples.iter().filter(|sample| sample.thread == ThreadId(1))));
+        prop_assert_eq!(spans[0].total() + spans[1].total(), profile.total());
+        let worker = filter::tracks(profile.clone(), |thread, _| thread.name == "worker");
+        prop_assert!(worker.samples.iter().eq(profile.samples.iter().filter(|sample| sample.track == TrackId(1))));
     }
 
     #[test]
@@ -133,7 +133,7 @@ proptest! {
     fn reshaping_keeps_the_total_and_is_stable(profile in any_profile()) {
         for reshape in [filter::python_only, filter::fold_libraries, filter::full_names] {
             let view = reshape(profile.clone());
-            prop_assert_eq!(view.total_ns(), profile.total_ns());
+            prop_assert_eq!(view.total(), profile.total());
             prop_assert!(view.stacks.iter().all(|(id, stack)| stack.parent < Some(id)));
             prop_assert_eq!(stacks(&reshape(view.clone())), stacks(&view));
         }

@@ -23,9 +23,8 @@ fn imbalance_counts_a_rank_that_lacks_a_function_as_zero() {
     ];
     let profile = job(&ranks, usize::MAX);
     let found = profile.imbalance();
-    let ms = |spread: &Spread| {
-        ([found.least_ns(spread), found.mean_ns(spread), spread.most_ns].map(|ns| ns / MS), spread.slowest)
-    };
+    let ms =
+        |spread: &Spread| ([found.least(spread), found.mean(spread), spread.most].map(|ns| ns / MS), spread.slowest);
     let own =
         |name| found.functions.iter().find(|(id, _)| profile.functions[**id].name == name).map(|(_, s)| ms(&s[0]));
     assert_eq!(own("c_solve"), Some(([10, 30, 60], 1)));
@@ -44,10 +43,10 @@ fn waiting_in_mpi_outlasts_the_frames_of_its_calls() {
     for view in [filter::fold_libraries(python.clone()), python, without_calls] {
         let profile = job(&[view.clone(), view], usize::MAX);
         assert!(stacks(&profile).iter().all(|stack| !stack.contains("MPI")));
-        assert_eq!(profile.whole_time().mpi_wait_ns, 100 * MS);
+        assert_eq!(profile.overall().mpi_wait_ns, 100 * MS);
         let found = profile.imbalance();
-        assert_eq!(found.mean_ns(&found.mpi_wait), 50 * MS);
-        assert_eq!(found.users.values().map(|spread| spread.most_ns).sum::<u64>(), 13 * MS);
+        assert_eq!(found.mean(&found.mpi_wait), 50 * MS);
+        assert_eq!(found.users.values().map(|spread| spread.most).sum::<u64>(), 13 * MS);
     }
 }
 
@@ -82,7 +81,7 @@ proptest! {
         prop_assert_eq!(pooled.pooled.is_some(), apart.samples.len() > max_rows);
         prop_assert_eq!(weights_by_stack(&pooled), weights_by_stack(&apart));
         prop_assert_eq!(pooled.imbalance(), apart.imbalance());
-        let times = |profile: &Profile| profile.thread_times().map(|time| (time.weight.ns, time.weight.samples, time.split));
+        let times = |profile: &Profile| profile.track_totals().map(|time| (time.weight.value, time.weight.samples, time.split));
         prop_assert_eq!(times(&pooled), times(&apart));
     }
 }

@@ -21,10 +21,18 @@ pub fn builder() -> Builder {
     let ending = Some(Ending { duration_ns: MS, exit: Some(Exit::Code(0)), steal_ns: 0, throttled_ns: 0 });
     let run = profile.runs.push(Run { directory: "/job".into(), ending, ..Run::default() });
     let (executable, command) = ("/usr/bin/python3.12".into(), vec!["python".into(), "app.py".into()]);
-    let process =
-        profile.processes.push(Process { run, pid: 7, parent: None, executable, command, rank: None, started_ns: 0 });
+    let process = profile.processes.push(Process {
+        run,
+        pid: 7,
+        parent: None,
+        executable,
+        command,
+        rank: None,
+        started_ns: 0,
+        title: None,
+    });
     for (tid, name) in [(7, "main"), (8, "worker")] {
-        profile.threads.push(Thread { process, tid, name: name.into() });
+        profile.tracks.push(Track::thread(process, tid, name));
     }
     builder
 }
@@ -53,8 +61,8 @@ pub fn frame(builder: &mut Builder, name: &str, line: u32) -> FrameId {
 }
 
 pub fn sample(stack: StackId, count: u32) -> Sample {
-    let weight_ns = u64::from(count) * MS;
-    Sample { time_ns: 0, weight_ns, address: 0x1000, thread: ThreadId(0), stack, count, activity: Activity::User }
+    let value = u64::from(count) * MS;
+    Sample { address: 0x1000, count, ..Sample::new(Metric::Time, value, 0, TrackId(0), stack) }
 }
 
 /// Each stack is its names, root first and joined by `;`, with a number of samples of 1 ms.
@@ -87,11 +95,11 @@ pub fn any_profile() -> impl Strategy<Value = Profile> {
     let stack = vec((prop::sample::select(&NAMES[..]), 1..3u32), 1..9);
     vec((stack, 1..5 * MS, 0..2u32, 0..3u64), 0..30).prop_map(|samples| {
         let mut builder = builder();
-        for (index, (frames, weight_ns, thread, address)) in samples.into_iter().enumerate() {
+        for (index, (frames, value, thread, address)) in samples.into_iter().enumerate() {
             let frames: Vec<_> = frames.into_iter().map(|(name, line)| frame(&mut builder, name, line)).collect();
             let plain = sample(builder.stack_of(frames).unwrap(), 1);
-            let (time_ns, thread) = (index as u64 * MS, ThreadId(thread));
-            builder.profile.samples.push(Sample { time_ns, weight_ns, thread, address, ..plain });
+            let (time_ns, thread) = (index as u64 * MS, TrackId(thread));
+            builder.profile.samples.push(Sample { time_ns, value, track: thread, address, ..plain });
         }
         builder.profile
     })
@@ -109,13 +117,13 @@ pub fn stacks(profile: &Profile) -> Vec<String> {
 pub fn weights_by_stack(profile: &Profile) -> BTreeMap<String, u64> {
     let mut weights = BTreeMap::new();
     for (stack, sample) in stacks(profile).into_iter().zip(&profile.samples) {
-        *weights.entry(stack).or_default() += sample.weight_ns;
+        *weights.entry(stack).or_default() += sample.value;
     }
     weights
 }
 
 pub fn weight_where(profile: &Profile, holds: impl Fn(&[&str]) -> bool) -> u64 {
-    profile.samples.iter().filter(|sample| holds(&names(profile, sample.stack))).map(|sample| sample.weight_ns).sum()
+    profile.samples.iter().filter(|sample| holds(&names(profile, sample.stack))).map(|sample| sample.value).sum()
 }
 
 /// `depth` frames of two functions that call each other.

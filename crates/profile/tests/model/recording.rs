@@ -36,17 +36,17 @@ fn sealed(records: &[u8]) -> Vec<u8> {
 
 /// Follows every id, as the outputs do.
 fn use_every_row(profile: Profile) {
-    let whole_ns = profile.total_ns();
+    let whole_value = profile.total();
     for sample in &profile.samples {
-        assert!(profile.runs.get(profile.processes[profile.threads[sample.thread].process].run).is_some());
+        assert!(profile.runs.get(profile.processes[profile.tracks[sample.track].process].run).is_some());
     }
     let view = filter::fold_libraries(fold_plumbing(profile));
-    assert_eq!(CallTree::new(&view).functions().iter().map(|(_, cost)| cost.own.ns).sum::<u64>(), whole_ns);
+    assert_eq!(CallTree::new(&view).functions().iter().map(|(_, cost)| cost.own.value).sum::<u64>(), whole_value);
 }
 
 fn with_every_kind_of_row(mut profile: Profile) -> Profile {
     let kind = MarkKind::RegionBegin("warm \"up\"\n𝔵".into());
-    profile.marks.push(Mark { run: RunId(0), time_ns: 5, thread: Some(ThreadId(1)), kind });
+    profile.marks.push(Mark { run: RunId(0), time_ns: 5, track: Some(TrackId(1)), kind });
     if let Some((function, module)) = profile.functions.iter().find_map(|(id, function)| Some((id, function.module?))) {
         let lines = vec![CodeLine { offset: 0, file: profile.functions[function].file, line: 3 }];
         profile.machine_code.push(MachineCode { function, module, address: 0x1000, bytes: vec![0xc3], lines });
@@ -73,6 +73,24 @@ fn a_record_of_a_later_release_is_skipped() {
 }
 
 #[test]
+fn notes_come_back_as_values_and_unknown_ones_as_their_sentences() {
+    let mut profile = profile_of(&[("py_a", 1)]);
+    profile.runs[RunId(0)].notes = vec![Note::DiskFull, Note::ProcessesDenied { count: 2 }];
+    let file = recorded(&profile, usize::MAX);
+    assert_eq!(read(&[&file], Detail::Totals).unwrap().runs, profile.runs);
+
+    let mut records = zstd::decode_all(&file[HEADER_BYTES + 12..]).unwrap();
+    let name = records.windows(8).position(|bytes| bytes == b"DiskFull").unwrap();
+    records[name..name + 8].copy_from_slice(b"NewerOne");
+    let later = read(&[&sealed(&records)], Detail::Samples).unwrap();
+    assert_eq!(
+        later.runs[RunId(0)].notes,
+        [Note::Text(Note::DiskFull.to_string()), Note::ProcessesDenied { count: 2 }]
+    );
+    assert_eq!(read(&[&recorded(&later, 9)], Detail::Samples).unwrap().runs, later.runs);
+}
+
+#[test]
 fn absurd_sizes_count_as_damage() {
     let profile = profile_of(&[("py_a;c_a", 3)]);
     let is_damage = |kind: u8, len: u32, chunks: usize| {
@@ -81,7 +99,7 @@ fn absurd_sizes_count_as_damage() {
         let file = [recorded(&profile, 9), chunk[HEADER_BYTES..].repeat(chunks)].concat();
         let part = read(&[&file], Detail::Samples).unwrap();
         assert_eq!(part.samples, profile.samples);
-        part.runs[RunId(0)].notes.iter().any(|note| note.contains("damaged"))
+        part.runs[RunId(0)].notes.contains(&Note::RecordingDamaged)
     };
     let (samples, unknown) = (9, 100);
     assert!(!is_damage(samples, 8 << 20, 2) && is_damage(samples, 9 << 20, 1));
@@ -114,9 +132,9 @@ fn a_recording_that_has_forgotten_can_be_resumed() {
     for _ in 0..3 {
         add(&mut first, ["py_a", "c_a"]);
         writer.append(&mut first.profile).unwrap();
-        let mut carrier = Carrier::new(&mut first, Forget::Code);
-        carrier.thread(ThreadId(0));
-        writer.renumber(&carrier.finish());
+        let mut remapper = Remapper::new(&mut first, Compaction::Code);
+        remapper.track(TrackId(0));
+        writer.remap(&remapper.finish());
         assert!(first.profile.stacks.is_empty() && first.profile.files.is_empty());
     }
     let file = writer.into_inner();
@@ -153,8 +171,8 @@ proptest! {
         let files: Vec<_> = profiles.iter().map(|profile| recorded(profile, 7)).collect();
         let merged = read(&files.iter().map(Vec::as_slice).collect::<Vec<_>>(), Detail::Samples).unwrap();
         prop_assert_eq!(stacks(&merged), profiles.iter().flat_map(stacks).collect::<Vec<_>>());
-        prop_assert_eq!(merged.total_ns(), profiles.iter().map(Profile::total_ns).sum::<u64>());
-        prop_assert_eq!((merged.runs.len(), merged.threads.len()), (profiles.len(), 2 * profiles.len()));
+        prop_assert_eq!(merged.total(), profiles.iter().map(Profile::total).sum::<u64>());
+        prop_assert_eq!((merged.runs.len(), merged.tracks.len()), (profiles.len(), 2 * profiles.len()));
         let names: std::collections::BTreeSet<_> = merged.functions.rows().iter().map(|function| &function.name).collect();
         prop_assert_eq!(names.len(), merged.functions.len());
     }
@@ -165,7 +183,7 @@ proptest! {
         let Ok(part) = read(&[&file[..cut.index(file.len())]], Detail::Samples) else { return Ok(()) };
         prop_assert!(profile.samples.starts_with(&part.samples));
         // A cut between chunks leaves a valid file.
-        let is_noted = part.runs[RunId(0)].notes.iter().any(|note| note.contains("cut short"));
+        let is_noted = part.runs[RunId(0)].notes.contains(&Note::RecordingCut);
         let rest = [&file[..HEADER_BYTES], &file[cut.index(file.len())..]].concat();
         prop_assert!(is_noted || rest[HEADER_BYTES + 12..].starts_with(&zstd::zstd_safe::MAGICNUMBER.to_le_bytes()));
     }

@@ -45,8 +45,8 @@ impl<'a> Annotator<'a> {
             HotCode { code, weight: by_address.values().copied().sum(), by_address }
         };
         let wanted = profile.machine_code.iter().filter(|code| self.is_wanted(profile.functions[code.function].file));
-        let mut hot: Vec<_> = wanted.map(heat).filter(|hot| hot.weight.ns > 0).collect();
-        hot.sort_by_key(|hot| Reverse(hot.weight.ns));
+        let mut hot: Vec<_> = wanted.map(heat).filter(|hot| hot.weight.value > 0).collect();
+        hot.sort_by_key(|hot| Reverse(hot.weight.value));
         hot
     }
 
@@ -59,21 +59,24 @@ impl<'a> Annotator<'a> {
         }
         let is_compiled = |layer| !matches!(layer, Layer::Python | Layer::Kernel | Layer::Other | Layer::OffCpu);
         let compiled = self.tree.leaves().filter(|&(stack, _)| is_compiled(self.profile.leaf_layer(stack)));
-        let compiled_ns: u64 = compiled.map(|(_, weight)| weight.ns).sum();
-        let missing_ns = compiled_ns.saturating_sub(found.iter().map(|hot| hot.weight.ns).sum());
-        let share = missing_ns as f64 / self.tree.whole.ns as f64;
+        let compiled_ns: u64 = compiled.map(|(_, weight)| weight.value).sum();
+        let missing_ns = compiled_ns.saturating_sub(found.iter().map(|hot| hot.weight.value).sum());
+        let share = missing_ns as f64 / self.tree.whole.value as f64;
         (share >= 0.05 && self.options.sources.is_empty())
             .then(|| format!("{} of the time is in functions whose machine code the recording lacks.", percent(share)))
     }
 
     pub(super) fn write_instructions(&self, hot: &HotCode, style: &Style, out: &mut dyn Write) -> io::Result<()> {
         let (profile, code, whole) = (self.profile, hot.code, self.tree.whole);
-        let (share, time) = (percent(hot.weight.share_of(whole)), duration(hot.weight.ns));
+        let (share, time) = (percent(hot.weight.share_of(whole)), duration(hot.weight.value));
         Text::strong(labels::function(&profile.functions[code.function]))
             .and(format!("  {share} ({time}) in its instructions"), Paint::Plain)
             .and(format!("  {}", profile.modules[code.module].name()), Paint::Faint)
             .write(style, out)?;
-        let architecture = profile.runs.rows().first().map_or("", |run| &run.machine.architecture);
+        let Some(architecture) = profile.architecture() else {
+            let remark = "No instructions: these recordings are from different architectures. Read them one by one.";
+            return Text::new(remark, Paint::Warning).write(style, out);
+        };
         let Some(instructions) = arch::disassemble(architecture, code.address, &code.bytes) else {
             let remark = format!("No instructions: coresample cannot decode the architecture \"{architecture}\".");
             return Text::new(remark, Paint::Warning).write(style, out);
@@ -82,8 +85,9 @@ impl<'a> Annotator<'a> {
             .iter()
             .map(|instruction| hot.by_address.range(instruction.bytes.clone()).map(|(_, &weight)| weight).sum())
             .collect();
-        let is_hot = |&index: &usize| self.is_hot(Weight { ns: weights[index].ns * HOT_FACTOR, ..weights[index] });
-        let hottest = (0..weights.len()).max_by_key(|&index| weights[index].ns);
+        let is_hot =
+            |&index: &usize| self.is_hot(Weight { value: weights[index].value * HOT_FACTOR, ..weights[index] });
+        let hottest = (0..weights.len()).max_by_key(|&index| weights[index].value);
         let context = self.options.excerpts.map(|excerpts| excerpts.context.saturating_mul(INSTRUCTIONS_PER_LINE));
         let centres = (0..weights.len()).filter(|index| is_hot(index) || Some(*index) == hottest);
 
@@ -101,10 +105,14 @@ impl<'a> Annotator<'a> {
                     grid.row([Text::default(), Text::default(), self.source_heading(code, file, number)]);
                 }
                 previous = line;
-                let paint = if weight.ns > 0 { Paint::Plain } else { Paint::Faint };
+                let paint = if weight.value > 0 { Paint::Plain } else { Paint::Faint };
                 let text =
                     Text::default().spaces(4).and(&instruction.text, paint).then(self.callee(code, instruction.target));
-                grid.row([cells::share(weight, whole), Text::faint(format!("{:x}", instruction.bytes.start)), text]);
+                grid.row([
+                    cells::share(weight, &self.tree),
+                    Text::faint(format!("{:x}", instruction.bytes.start)),
+                    text,
+                ]);
             }
         }
         grid.write(style, out)
@@ -126,7 +134,7 @@ impl<'a> Annotator<'a> {
     }
 }
 
-fn line_at(code: &MachineCode, address: u64) -> Option<(FileId, u32)> {
+pub fn line_at(code: &MachineCode, address: u64) -> Option<(FileId, u32)> {
     let after = code.lines.partition_point(|line| u64::from(line.offset) <= address - code.address);
     let line = code.lines[..after].last()?;
     line.file.filter(|_| line.line > 0).map(|file| (file, line.line))

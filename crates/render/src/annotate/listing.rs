@@ -3,17 +3,22 @@
 use std::io::{self, Write};
 use std::ops::Range;
 
-use profile::Weight;
+use profile::{FileId, Weight};
 
+use super::beside::Beside;
 use super::heat::{FileHeat, LineHeat};
 use super::{Annotator, surroundings};
-use crate::figures::{duration, percent};
+use crate::captions;
+use crate::figures::percent;
+use crate::reasons::causes_text;
 use crate::terminal::{Column, Grid, Paint, Style, Text, cells, write_paragraph};
 
 /// The columns left of the source, with their gaps.
 const MARGIN_WIDTH: usize = 28;
+const BESIDE_WIDTH: usize = 15;
 /// From this share of the time on, a line stands out.
 const STRONG_SHARE: f64 = 0.05;
+const TELLING_SAMPLES: u64 = 5;
 
 /// One line of the listing.
 struct Row<'a> {
@@ -27,14 +32,17 @@ impl Annotator<'_> {
     pub(super) fn write_source(&self, file: &FileHeat, style: &Style, out: &mut dyn Write) -> io::Result<()> {
         let share = |weight: Weight| percent(weight.share_of(self.tree.whole));
         let (own, total) = (file.cost.own, file.cost.total);
-        let times = format!("  {} total ({}), {} self", share(total), duration(total.ns), share(own));
-        Text::strong(self.labels.file(file.id)).and(times, Paint::Plain).write(style, out)?;
+        let amount = captions::amount(total, self.profile.metric);
+        let amounts = format!("  {} total ({amount}), {} self", share(total), share(own));
+        Text::strong(self.labels.file(file.id)).and(amounts, Paint::Plain).write(style, out)?;
 
         let source = self.sources.lines(file.id);
         let lines = source.unwrap_or_default();
         let mut rows = self.rows_with_text(file, lines);
-        let beyond =
-            file.lines.iter().filter(|&(&number, heat)| number as usize > lines.len() && self.is_hot_line(file, heat));
+        let beyond = file
+            .lines
+            .iter()
+            .filter(|&(&number, heat)| number as usize > lines.len() && self.is_hot_line(file, number, heat));
         let with_text = rows.len();
         rows.extend(beyond.map(|(&number, heat)| {
             let text = Text::faint("in ").then(cells::name(&self.profile.functions[heat.function]));
@@ -45,21 +53,23 @@ impl Annotator<'_> {
             Ok(_) if rows.len() > with_text => {
                 Some("Some lines lie past its end: this is not the text that ran.".into())
             }
-            Ok(_) if rows.is_empty() => Some("Its time is spread thinly; --all shows every line.".into()),
+            Ok(_) if rows.is_empty() => {
+                Some(format!("Its {} is spread thinly; --all shows every line.", self.profile.unit().quantity()))
+            }
             Ok(_) => None,
         };
         if let Some(remark) = remark {
             write_paragraph(Text::default(), &remark, Paint::Warning, style, out)?;
         }
-        if rows.is_empty() { Ok(()) } else { self.grid(rows, style).write(style, out) }
+        if rows.is_empty() { Ok(()) } else { self.grid(file.id, rows, style).write(style, out) }
     }
 
-    fn is_hot_line(&self, file: &FileHeat, heat: &LineHeat) -> bool {
-        self.is_worth_listing(file.is_users, heat.cost.total, heat.innermost)
+    fn is_hot_line(&self, file: &FileHeat, number: u32, heat: &LineHeat) -> bool {
+        self.is_worth_listing(file.is_users, heat.cost.total, heat.innermost) || self.is_hot_beside(file, number)
     }
 
     fn rows_with_text<'a>(&self, file: &'a FileHeat, lines: &[String]) -> Vec<Row<'a>> {
-        let hot = || file.lines.iter().filter(|(_, heat)| self.is_hot_line(file, heat));
+        let hot = || file.lines.iter().filter(|&(&number, heat)| self.is_hot_line(file, number, heat));
         let mut shown: Vec<usize> = match self.options.excerpts {
             None => (0..lines.len()).collect(),
             Some(excerpts) => {
@@ -93,42 +103,51 @@ impl Annotator<'_> {
         rows
     }
 
-    fn grid(&self, rows: Vec<Row>, style: &Style) -> Grid {
+    fn grid(&self, file: FileId, rows: Vec<Row>, style: &Style) -> Grid {
         let whole = self.tree.whole;
         let layers = |row: &Row| row.heat.map(|heat| cells::parts(&heat.split, 4, 0.01)).unwrap_or_default();
+        let why = |row: &Row| {
+            // The causes of a few samples are chance.
+            let heat =
+                row.heat.filter(|heat| self.is_hot(heat.cost.total) && heat.cost.total.samples >= TELLING_SAMPLES);
+            heat.map(|heat| causes_text(&heat.causes, heat.cost.total.value, 3, 0.1)).unwrap_or_default()
+        };
         let widest = |width: &dyn Fn(&Row) -> usize| rows.iter().map(width).max().unwrap_or(0);
-        let needed = MARGIN_WIDTH + widest(&|row| row.text.width()).min(72) + widest(&|row| layers(row).width());
+        let needed = MARGIN_WIDTH
+            + BESIDE_WIDTH * self.beside.len()
+            + widest(&|row| row.text.width()).min(72)
+            + widest(&|row| layers(row).width())
+            + widest(&|row| why(row).width());
         let has_layer_column = style.width.is_none_or(|width| width >= needed);
-        let mut grid = Grid::new([
-            Column::share("Total"),
-            Column::figure("Self"),
-            Column::figure("Line"),
-            Column::code("Source"),
-            Column::text("Spent in"),
-        ]);
+        let shares = [Column::share("Total"), Column::figure("Self")];
+        let source = [Column::figure("Line"), Column::code("Source"), Column::text("Spent in"), Column::text("Why")];
+        let mut grid = Grid::new(shares.into_iter().chain(self.beside.iter().map(Beside::column)).chain(source));
         let blank = Text::default;
+        let no_figures = || std::iter::repeat_with(blank).take(2 + self.beside.len());
         for row in rows {
             if row.follows_gap {
-                grid.row([blank(), blank(), Text::faint("⋮")]);
+                grid.row(no_figures().chain([Text::faint("⋮")]));
             }
-            let (number, layers) = (Text::faint(row.number.to_string()), layers(&row));
+            let (number, layers, why) = (Text::faint(row.number.to_string()), layers(&row), why(&row));
             let Some(LineHeat { cost, split, function, .. }) = row.heat else {
-                grid.row([blank(), blank(), number, row.text]);
+                grid.row(no_figures().chain([number, row.text]));
                 continue;
             };
-            let own = if cost.own.ns == 0 { blank() } else { Text::plain(percent(cost.own.share_of(whole))) };
-            let cells = [cells::share(cost.total, whole), own, number, row.text];
+            let own = if cost.own.value == 0 { blank() } else { Text::plain(percent(cost.own.share_of(whole))) };
+            let beside = self.beside.iter().map(|beside| beside.cell((file, row.number)));
+            let cells = [cells::share(cost.total, &self.tree), own].into_iter().chain(beside).chain([number, row.text]);
             if has_layer_column {
-                grid.row(cells.into_iter().chain([layers]));
+                grid.row(cells.chain([layers, why]));
                 continue;
             }
             grid.row(cells);
             // On a narrow terminal the layers go below the line, where they are not the line's own.
             let own_layer = self.profile.functions[*function].layer;
-            if self.is_hot(cost.total)
-                && split.shares().iter().any(|&(spent, share)| spent.layer() != own_layer && share >= 0.01)
-            {
-                grid.row([blank(), blank(), blank(), Text::faint("  ↳ ").then(layers)]);
+            let has_layers = self.is_hot(cost.total)
+                && split.shares().iter().any(|&(category, share)| category.layer() != own_layer && share >= 0.01);
+            let below = has_layers.then_some(layers).into_iter().chain(Some(why).filter(|why| why.width() > 0));
+            for text in below {
+                grid.row(no_figures().chain([blank(), Text::faint("  ↳ ").then(text)]));
             }
         }
         grid

@@ -27,8 +27,9 @@ pub struct Listing {
 }
 
 /// With [`Options::asm`], each module's instructions are listed under its path, with `.asm` added.
-pub fn listings(profile: &Profile, options: &Options) -> io::Result<Vec<Listing>> {
-    let annotator = Annotator::new(profile, options);
+pub fn listings(all: &Profile, options: &Options) -> io::Result<Vec<Listing>> {
+    let profile = &*all.of_metric(all.metric);
+    let annotator = Annotator::new(profile, all, options);
     let style = Style::default();
     let begin = |path: &str| format!("{SIGNATURE}{}\n", printable(path)).into_bytes();
     let mut texts = Vec::new();

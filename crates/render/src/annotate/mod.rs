@@ -1,6 +1,7 @@
-//! `annotate`: source and machine code, with the time of each line and instruction.
+//! `annotate`: source and machine code, with the time or memory of each line and instruction.
 
-mod arch;
+pub(crate) mod arch;
+mod beside;
 mod heat;
 mod instructions;
 mod listing;
@@ -18,6 +19,9 @@ use crate::labels::Labels;
 use crate::source::Sources;
 use crate::terminal::{Style, Text};
 use crate::trust;
+use beside::Beside;
+pub use beside::METRICS;
+pub(crate) use instructions::line_at;
 
 /// A library's code is listed when it has this many times the share that the user's needs.
 const LIBRARY_FACTOR: u64 = 4;
@@ -46,29 +50,44 @@ struct Annotator<'a> {
     tree: CallTree<'a>,
     labels: Labels<'a>,
     sources: Sources<'a>,
+    beside: Vec<Beside>,
     options: &'a Options,
 }
 
 impl<'a> Annotator<'a> {
-    fn new(profile: &'a Profile, options: &'a Options) -> Self {
+    /// `profile` has the samples of one metric, and `all` may have those of [`METRICS`] too.
+    fn new(profile: &'a Profile, all: &Profile, options: &'a Options) -> Self {
         Self {
             profile,
             tree: CallTree::new(profile),
             labels: Labels::new(profile),
             sources: Sources::new(profile),
+            beside: Beside::all(all),
             options,
         }
     }
 
     fn is_hot(&self, weight: Weight) -> bool {
         let least_share = self.options.excerpts.map_or(0.0, |excerpts| excerpts.least_share);
-        weight.ns > 0 && weight.share_of(self.tree.whole) >= least_share
+        weight.value > 0 && weight.share_of(self.tree.whole) >= least_share
     }
 
     /// A library must do much work itself. Lines that only pass calls on, as in importing, would bury the rest.
     fn is_worth_listing(&self, is_users: bool, total: Weight, itself: Weight) -> bool {
         let is_asked_for = self.options.excerpts.is_none() || !self.options.sources.is_empty();
-        self.is_hot(if is_users || is_asked_for { total } else { Weight { ns: itself.ns / LIBRARY_FACTOR, ..itself } })
+        self.is_hot(if is_users || is_asked_for {
+            total
+        } else {
+            Weight { value: itself.value / LIBRARY_FACTOR, ..itself }
+        })
+    }
+
+    /// A line that takes little time may hold much memory, and the other way round.
+    fn is_hot_beside(&self, file: &heat::FileHeat, line: u32) -> bool {
+        let least_share = self.options.excerpts.map_or(0.0, |excerpts| excerpts.least_share);
+        let is_asked_for = self.options.excerpts.is_none() || !self.options.sources.is_empty();
+        (file.is_users || is_asked_for)
+            && self.beside.iter().any(|beside| beside.has_share((file.id, line), least_share))
     }
 
     fn is_wanted(&self, file: Option<profile::FileId>) -> bool {
@@ -78,12 +97,15 @@ impl<'a> Annotator<'a> {
     }
 }
 
-pub fn write(profile: &Profile, options: &Options, style: &Style, out: &mut dyn Write) -> io::Result<()> {
-    let annotator = Annotator::new(profile, options);
+/// `all` may have samples of [`METRICS`] beside those of its own metric.
+pub fn write(all: &Profile, options: &Options, style: &Style, out: &mut dyn Write) -> io::Result<()> {
+    let profile = &*all.of_metric(all.metric);
+    let annotator = Annotator::new(profile, all, options);
     headline(&annotator.tree, style).write(style, out)?;
     let (shown, rest): (Vec<_>, Vec<_>) = annotator.files().into_iter().partition(|file| {
-        let hottest = file.lines.values().map(|heat| heat.innermost).max_by_key(|weight| weight.ns);
+        let hottest = file.lines.values().map(|heat| heat.innermost).max_by_key(|weight| weight.value);
         annotator.is_worth_listing(file.is_users, file.cost.total, hottest.unwrap_or_default())
+            || file.lines.keys().any(|&line| annotator.is_hot_beside(file, line))
     });
     for file in &shown {
         writeln!(out)?;
@@ -92,12 +114,14 @@ pub fn write(profile: &Profile, options: &Options, style: &Style, out: &mut dyn 
     if !rest.is_empty() {
         writeln!(out)?;
         let files = counted(rest.len() as u64, "more file");
-        Text::faint(format!("{files} with little time; --source NAME shows one, and --all every one"))
+        let quantity = profile.unit().quantity();
+        Text::faint(format!("{files} with little {quantity}; --source NAME shows one, and --all every one"))
             .write(style, out)?;
     }
     let mut notes = Vec::new();
     if shown.is_empty() && rest.is_empty() && annotator.tree.whole.samples > 0 {
-        notes.push("No sample has a source line. `coresample report` shows the time by function.".into());
+        let quantity = profile.unit().quantity();
+        notes.push(format!("No sample has a source line. `coresample report` shows the {quantity} by function."));
     }
     if options.asm {
         let functions = annotator.machine_code();
@@ -115,7 +139,7 @@ pub fn write(profile: &Profile, options: &Options, style: &Style, out: &mut dyn 
 }
 
 /// The ranges of `0..len` that lie within `context` of the `hot` positions, which ascend.
-fn surroundings(hot: impl Iterator<Item = usize>, context: usize, len: usize) -> Vec<Range<usize>> {
+pub(crate) fn surroundings(hot: impl Iterator<Item = usize>, context: usize, len: usize) -> Vec<Range<usize>> {
     let mut ranges: Vec<Range<usize>> = Vec::new();
     for position in hot.filter(|&position| position < len) {
         let range = position.saturating_sub(context)..position.saturating_add(context).min(len - 1) + 1;

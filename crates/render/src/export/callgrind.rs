@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use profile::{FileId, FunctionId, Profile, Table};
+use profile::{FileId, FunctionId, Profile, Table, Unit};
 use rustc_hash::FxHashMap;
 
 use super::preorder::Preorder;
@@ -17,14 +17,14 @@ const UNKNOWN: &str = "???";
 
 #[derive(Default)]
 struct Line {
-    self_ns: u64,
+    own: u64,
     calls: BTreeMap<FunctionId, Call>,
 }
 
 #[derive(Default)]
 struct Call {
     samples: u64,
-    weight_ns: u64,
+    value: u64,
 }
 
 /// A function's lines. Those in its own file have no file here, and so come first.
@@ -33,17 +33,14 @@ type Body = BTreeMap<(Option<FileId>, u32), Line>;
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "# callgrind format\nversion: 1\ncreator: coresample {}", env!("CARGO_PKG_VERSION"))?;
     writeln!(out, "cmd: {}\npositions: line", printable(&captions::title(profile)))?;
-    writeln!(
-        out,
-        "event: ns : Nanoseconds of {}\nevents: ns\nsummary: {}",
-        captions::clock(profile),
-        profile.total_ns()
-    )?;
+    let (symbol, unit) = (profile.unit().symbol(), if profile.unit() == Unit::Bytes { "Bytes" } else { "Nanoseconds" });
+    writeln!(out, "event: {symbol} : {unit} of {}\nevents: {symbol}", captions::measure(profile))?;
+    writeln!(out, "summary: {}", profile.total())?;
     let mut writer = Writer { profile, out, names: captions::distinct_names(profile), numbers: FxHashMap::default() };
     for (function, body) in bodies(profile) {
         writer.function(function, &body)?;
     }
-    writeln!(out, "\ntotals: {}", profile.total_ns())
+    writeln!(out, "\ntotals: {}", profile.total())
 }
 
 /// The body of each function, and of the root, which is no function.
@@ -62,9 +59,9 @@ fn bodies(profile: &Profile) -> BTreeMap<Option<FunctionId>, Body> {
         if row >= on_stack_until[callee] {
             on_stack_until[callee] = node.end;
             call.samples += node.samples;
-            call.weight_ns += node.total_ns;
+            call.value += node.total;
         }
-        bodies.entry(Some(callee)).or_default().entry(places[node.key].1).or_default().self_ns += node.self_ns;
+        bodies.entry(Some(callee)).or_default().entry(places[node.key].1).or_default().own += node.own;
     }
     bodies
 }
@@ -101,12 +98,12 @@ impl Writer<'_> {
                 self.name("fi", Kind::File, path(self.profile, other))?;
                 current_file = file;
             }
-            writeln!(self.out, "{number} {}", line.self_ns)?;
+            writeln!(self.out, "{number} {}", line.own)?;
             for (&callee, call) in &line.calls {
                 self.identity(["cob", "cfi", "cfn"], Some(callee))?;
                 // Readers take the cost after `calls=0` for the caller's own.
                 writeln!(self.out, "calls={} {}", call.samples.max(1), self.profile.functions[callee].line)?;
-                writeln!(self.out, "{number} {}", call.weight_ns)?;
+                writeln!(self.out, "{number} {}", call.value)?;
             }
         }
         Ok(())

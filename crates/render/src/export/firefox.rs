@@ -4,7 +4,7 @@
 
 use std::io::{self, Write};
 
-use profile::{Activity, Clock, Frame, FrameFlags, FrameId, Id, Layer, Profile, Sample, ThreadId};
+use profile::{Activity, Frame, FrameFlags, FrameId, Id, Layer, Profile, Sample, TrackId, Unit};
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -70,15 +70,19 @@ struct Samples {
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let tree = Preorder::of_frames(profile);
     let labels = Labels::new(profile);
+    let is_time = profile.unit() == Unit::Nanoseconds;
     let mut strings = Strings::default();
-    let threads = timeline::by_thread(profile).into_iter().map(|(thread, samples)| Thread {
-        about: about_thread(profile, thread, labels.thread(thread), &samples, &mut strings),
+    let threads = timeline::by_track(profile).into_iter().map(|(thread, samples)| Thread {
+        about: about_thread(profile, thread, labels.track(thread), &samples, &mut strings),
         samples: Samples {
             stack: column(&samples, |sample| tree.row_of[sample.stack]),
             time: column(&samples, |sample| milliseconds(sample.time_ns)),
-            weight: column(&samples, |sample| milliseconds(sample.weight_ns)),
-            weight_type: "tracing-ms",
-            cpu_ns: column(&samples, |sample| if sample.activity == Activity::OffCpu { 0 } else { sample.weight_ns }),
+            weight: column(&samples, |sample| if is_time { milliseconds(sample.value) } else { sample.value as f64 }),
+            weight_type: if is_time { "tracing-ms" } else { "bytes" },
+            cpu_ns: column(
+                &samples,
+                |sample| if is_time && sample.activity != Activity::OffCpu { sample.value } else { 0 },
+            ),
             length: samples.len(),
         },
     });
@@ -109,7 +113,7 @@ fn meta(profile: &Profile) -> Value {
         "version": GECKO_VERSION,
         "preprocessedProfileVersion": PROCESSED_VERSION,
         "product": captions::title(profile),
-        "importedFrom": if profile.clock() == Clock::Wall { "coresample, wall time" } else { "coresample" },
+        "importedFrom": format!("coresample{}", captions::unusual_measure(profile)),
         "arguments": run.command.join(" "),
         "oscpu": format!("Linux {}", run.machine.kernel),
         "CPUName": run.machine.cpu_model,
@@ -146,8 +150,8 @@ fn color(layer: Layer) -> &'static str {
     }
 }
 
-fn about_thread(profile: &Profile, id: ThreadId, name: &str, samples: &[&Sample], strings: &mut Strings) -> Value {
-    let thread = &profile.threads[id];
+fn about_thread(profile: &Profile, id: TrackId, name: &str, samples: &[&Sample], strings: &mut Strings) -> Value {
+    let thread = &profile.tracks[id];
     let process = &profile.processes[thread.process];
     let times = || samples.iter().map(|sample| sample.time_ns);
     let (first_ns, last_ns) = (times().next().unwrap_or(0), times().next_back().unwrap_or(0));

@@ -1,24 +1,27 @@
-//! Folded stacks: `outer (file:line);inner (module) MICROSECONDS`, root first, one stack a line.
+//! Folded stacks: `outer (file:line);inner (module) WEIGHT`, root first, one stack a line.
+//!
+//! Weights are microseconds, or bytes.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use profile::{Frame, Profile};
+use profile::{Frame, Profile, Unit};
 
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let labels = profile.frames.map(|frame| label(profile, frame));
     let mut rows = BTreeMap::<Vec<&str>, u64>::new();
-    for (stack, &weight_ns) in profile.self_ns().iter().filter(|&(_, &weight_ns)| weight_ns > 0) {
+    for (stack, &value) in profile.self_values(profile.metric).iter().filter(|&(_, &value)| value > 0) {
         let frames = profile.frames_down(stack).into_iter().map(|frame| labels[frame].as_str());
-        *rows.entry(frames.collect()).or_default() += weight_ns;
+        *rows.entry(frames.collect()).or_default() += value;
     }
     // Rounding the running total keeps the sum of the rows exact.
-    let (mut total_ns, mut written_us) = (0, 0);
-    for (frames, weight_ns) in rows {
-        total_ns += weight_ns;
-        let weight_us = (total_ns + 500) / 1000 - written_us;
-        written_us += weight_us;
-        writeln!(out, "{} {weight_us}", frames.join(";"))?;
+    let step = if profile.unit() == Unit::Nanoseconds { 1000 } else { 1 };
+    let (mut total, mut written) = (0, 0);
+    for (frames, value) in rows {
+        total += value;
+        let weight = (total + step / 2) / step - written;
+        written += weight;
+        writeln!(out, "{} {weight}", frames.join(";"))?;
     }
     Ok(())
 }

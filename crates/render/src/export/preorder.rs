@@ -12,8 +12,8 @@ pub struct Node<K> {
     /// One past the node's last descendant.
     pub end: usize,
     pub depth: usize,
-    pub self_ns: u64,
-    pub total_ns: u64,
+    pub own: u64,
+    pub total: u64,
     /// The samples that end here or below.
     pub samples: u64,
 }
@@ -42,14 +42,14 @@ impl<K: Copy + Eq + Hash> Preorder<K> {
         let (mut nodes, merged) = merge(profile, key);
         for sample in &profile.samples {
             let node = &mut nodes[merged[sample.stack].expect("a sample's stack is used")];
-            node.self_ns += sample.weight_ns;
-            node.total_ns += sample.weight_ns;
+            node.own += sample.value;
+            node.total += sample.value;
             node.samples += u64::from(sample.count);
         }
         let mut sizes = vec![1; nodes.len()];
         for index in (0..nodes.len()).rev() {
-            if let Node { parent: Some(parent), total_ns, samples, .. } = nodes[index] {
-                nodes[parent].total_ns += total_ns;
+            if let Node { parent: Some(parent), total, samples, .. } = nodes[index] {
+                nodes[parent].total += total;
                 nodes[parent].samples += samples;
                 sizes[parent] += sizes[index];
             }
@@ -57,7 +57,7 @@ impl<K: Copy + Eq + Hash> Preorder<K> {
 
         // The sort is stable and no child outweighs its parent, so parents are still placed first.
         let mut by_weight: Vec<_> = (0..nodes.len()).collect();
-        by_weight.sort_by_key(|&index| std::cmp::Reverse(nodes[index].total_ns));
+        by_weight.sort_by_key(|&index| std::cmp::Reverse(nodes[index].total));
         let (mut rows, mut next_child_row, mut next_root_row) = (vec![0; nodes.len()], vec![0; nodes.len()], 0);
         let mut placed = nodes.clone();
         for index in by_weight {
@@ -91,7 +91,7 @@ fn merge<K: Copy + Eq + Hash>(
         let (parent, key) = (stack.parent.and_then(|parent| merged[parent]), key(stack.frame));
         merged[id] = Some(*known.entry((parent, key)).or_insert_with(|| {
             let depth = parent.map_or(0, |parent: usize| nodes[parent].depth + 1);
-            nodes.push(Node { key, parent, end: 0, depth, self_ns: 0, total_ns: 0, samples: 0 });
+            nodes.push(Node { key, parent, end: 0, depth, own: 0, total: 0, samples: 0 });
             nodes.len() - 1
         }));
     }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use profile::{Clock, Profile, StackId};
+use profile::{Profile, StackId};
 use serde::{Serialize, Serializer};
 
 use super::timeline;
@@ -64,15 +64,15 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         Function { name: &function.name, file: file.or(module), line }
     });
     let labels = Labels::new(profile);
-    let threads = timeline::by_thread(profile).into_iter().map(|(thread, samples)| {
-        let (name, tid) = (labels.thread(thread), profile.threads[thread].tid);
+    let threads = timeline::by_track(profile).into_iter().map(|(thread, samples)| {
+        let (name, tid) = (labels.track(thread), profile.tracks[thread].tid);
         let (samples, weights): (_, Vec<u64>) = samples
             .chunk_by(|one, next| one.stack == next.stack)
-            .map(|alike| (Stack(profile, alike[0].stack), alike.iter().map(|sample| sample.weight_ns).sum::<u64>()))
+            .map(|alike| (Stack(profile, alike[0].stack), alike.iter().map(|sample| sample.value).sum::<u64>()))
             .unzip();
-        let clock = if profile.clock() == Clock::Wall { ", wall time" } else { "" };
-        let name = format!("{name} (tid {tid}, {}{clock})", captions::process(profile, thread));
-        Sampled { name, unit: "nanoseconds", start_value: 0, end_value: weights.iter().sum(), samples, weights }
+        let measure = captions::unusual_measure(profile);
+        let name = format!("{name} (tid {tid}, {}{measure})", captions::process(profile, thread));
+        Sampled { name, unit: profile.unit().name(), start_value: 0, end_value: weights.iter().sum(), samples, weights }
     });
     let profiles: Vec<_> = threads.collect();
     let file = File {

@@ -22,7 +22,7 @@ pub struct Neighbours {
 
 pub fn neighbours(tree: &CallTree) -> Table<FunctionId, Neighbours> {
     let mut calls = tree.calls();
-    calls.sort_by_key(|(_, cost)| Reverse(cost.total.ns));
+    calls.sort_by_key(|(_, cost)| Reverse(cost.total.value));
     let mut neighbours = tree.profile.functions.map(|_| Neighbours::default());
     for (call, cost) in calls {
         neighbours[call.callee].callers.push((call.caller, cost.total));
@@ -41,20 +41,20 @@ pub fn write(tree: &CallTree, options: &Options, style: &Style, out: &mut dyn Wr
     let (profile, whole) = (tree.profile, tree.whole);
     let (labels, neighbours, functions) = (Labels::new(profile), neighbours(tree), functions(tree, options));
     let shown = options.shown(functions.iter().map(|(_, cost)| cost), whole);
-    let least_ns = options.least_ns(whole) / CALL_FACTOR;
+    let least = options.least(whole) / CALL_FACTOR;
     let mut grid = Grid::new([
         Column::share("Total"),
-        Column::figure("Time").optional(),
+        Column::amount(tree.profile.metric).optional(),
         Column::share("Self"),
         Column::text("Function"),
         Column::path("Where"),
     ]);
     let add_calls = |grid: &mut Grid, calls: &[(FunctionId, Weight)], relation: &str, noun: &str| {
-        let (heavy, light) = calls.split_at(calls.partition_point(|(_, weight)| weight.ns >= least_ns));
+        let (heavy, light) = calls.split_at(calls.partition_point(|(_, weight)| weight.value >= least));
         for &(other, weight) in heavy {
             let name = Text::faint(relation).then(cells::name(&profile.functions[other]));
             let home = Text::faint(labels.home(other));
-            grid.row([cells::share(weight, whole), cells::time(weight), Text::default(), name, home]);
+            grid.row([cells::share(weight, tree), cells::amount(weight, tree), Text::default(), name, home]);
         }
         if !light.is_empty() {
             let remark = Text::faint(relation).and(counted(light.len() as u64, noun), Paint::Faint);
@@ -67,7 +67,7 @@ pub fn write(tree: &CallTree, options: &Options, style: &Style, out: &mut dyn Wr
         }
         add_calls(&mut grid, &neighbours[id].callers, "   from ", "minor caller");
         let (name, home) = (Text::strong(labels::function(&profile.functions[id])), Text::plain(labels.home(id)));
-        grid.row([cells::share(total, whole), cells::time(total), cells::share(own, whole), name, home]);
+        grid.row([cells::share(total, tree), cells::amount(total, tree), cells::share(own, tree), name, home]);
         add_calls(&mut grid, &neighbours[id].callees, "  calls ", "minor callee");
     }
     if shown < functions.len() {

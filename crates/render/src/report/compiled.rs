@@ -1,6 +1,6 @@
 //! How much of each Python line's time ran as machine code, and how much in the interpreter.
 
-use profile::{CallTree, Frame, FrameFlags};
+use profile::{CallTree, Frame, FrameFlags, Metric};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -19,16 +19,16 @@ impl Modes {
     }
 }
 
-/// Empty if no Python code was compiled.
+/// Empty if no Python code was compiled, or the metric is not time.
 pub fn by_line(tree: &CallTree) -> FxHashMap<Place, Modes> {
     let is_compiled = |frame: &Frame| frame.flags.contains(FrameFlags::COMPILED);
     let is_python = |frame: &Frame| tree.profile.functions[frame.function].layer.is_python();
     let mut lines = FxHashMap::<Place, Modes>::default();
-    if tree.profile.frames.rows().iter().any(is_compiled) {
+    if tree.profile.metric == Metric::Time && tree.profile.frames.rows().iter().any(is_compiled) {
         let costs = tree.by_frame(|frame| is_python(frame).then(|| (Place::of(frame), is_compiled(frame))));
         for ((place, is_compiled), cost) in costs {
             let modes = lines.entry(place).or_default();
-            *if is_compiled { &mut modes.compiled_ns } else { &mut modes.interpreted_ns } = cost.total.ns;
+            *if is_compiled { &mut modes.compiled_ns } else { &mut modes.interpreted_ns } = cost.total.value;
         }
     }
     lines

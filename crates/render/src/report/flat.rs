@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use profile::{CallTree, Cost, ProcessId, Profile, ThreadTime};
+use profile::{CallTree, Cost, Metric, ProcessId, Profile, TrackTotal};
 use rustc_hash::FxHashMap;
 
 use super::compiled::{self, Modes};
-use super::rows::{Subject, groups, hosts, rows};
+use super::rows::{Subject, Untouched, groups, hosts, rows};
+use super::why::Why;
 use super::{By, Options};
-use crate::figures::{counted, duration, percent};
+use crate::figures::{bytes, counted, duration, percent};
 use crate::labels::{self, Labels, Place};
+use crate::reasons::causes_text;
 use crate::source::Sources;
 use crate::terminal::{Column, Grid, Paint, Style, Text, cells};
 
@@ -27,16 +29,22 @@ pub fn write(tree: &CallTree, options: &Options, style: &Style, out: &mut dyn Wr
         hosts: hosts(profile),
         has_hosts: profile.runs.rows().windows(2).any(|pair| pair[0].host != pair[1].host),
         modes: if options.by == By::Line { compiled::by_line(tree) } else { FxHashMap::default() },
+        why: Why::new(profile, options.by),
         by: options.by,
     };
 
-    let time = if has_total { Column::figure("Time").optional() } else { Column::figure("Time") };
-    let figures = [Column::share(if has_total { "Self" } else { "Share" }), time];
+    let amount = Column::amount(profile.metric);
+    let amount = if has_total && profile.metric == Metric::Time { amount.optional() } else { amount };
+    let figures = [Column::share(if has_total { "Self" } else { "Share" }), amount, Column::figure("Untouched")];
+    let untouched = Untouched::of(profile, options);
     let mut grid = Grid::new(figures.into_iter().chain([Column::share("Total")]).chain(columns(options.by)));
     for (subject, Cost { own, total }) in rows {
-        let total = if has_total { cells::share(total, tree.whole) } else { Text::default() };
-        let figures = [cells::share(own, tree.whole), cells::time(own), total];
-        grid.row(figures.into_iter().chain(describer.cells(subject)));
+        let total = if has_total { cells::share(total, tree) } else { Text::default() };
+        let untouched = Some(untouched.get(subject).own.value).filter(|&value| value > 0).map(bytes);
+        let figures =
+            [cells::share(own, tree), cells::amount(own, tree), Text::plain(untouched.unwrap_or_default()), total];
+        let why = describer.why.get(subject).map(|causes| causes_text(&causes, own.value, 2, 0.1));
+        grid.row(figures.into_iter().chain(describer.cells(subject)).chain(why));
     }
     if !rest.is_empty() {
         let share = percent(rest.iter().map(|(_, cost)| cost.own).sum::<profile::Weight>().share_of(tree.whole));
@@ -50,6 +58,7 @@ fn columns(by: By) -> Vec<Column> {
     let (layer, layers) = (Column::text("Layer").optional(), Column::text("Layers").optional());
     let (pid, host, rank) = (Column::figure("PID"), Column::text("Host"), Column::figure("Rank"));
     let mpi = Column::figure("Waiting in MPI");
+    let why = Column::text("Why").optional();
     match by {
         By::Function => vec![layer, Column::text("Function"), Column::path("Where")],
         By::Line => vec![
@@ -57,12 +66,15 @@ fn columns(by: By) -> Vec<Column> {
             Column::path("Line"),
             Column::text("Function").optional(),
             Column::code("Code"),
+            why,
         ],
+        By::Operation => vec![Column::text("Operation"), Column::text("Library"), why],
         By::Module => vec![Column::text("Module"), Column::path("Folder").optional()],
         By::Layer => vec![Column::text("Layer")],
         By::Thread => vec![host, rank, pid, Column::figure("TID"), Column::text("Thread"), mpi, layers],
         By::Process => vec![host, rank, pid, Column::text("Command"), mpi, layers],
         By::Rank => vec![host, rank, mpi, layers],
+        By::Region | By::Task => Vec::new(),
     }
 }
 
@@ -70,11 +82,12 @@ struct Describer<'a> {
     profile: &'a Profile,
     labels: Labels<'a>,
     sources: Sources<'a>,
-    groups: BTreeMap<Subject, ThreadTime>,
+    groups: BTreeMap<Subject, TrackTotal>,
     hosts: FxHashMap<Option<u32>, &'a str>,
     /// Hosts are given only if there are several.
     has_hosts: bool,
     modes: FxHashMap<Place, Modes>,
+    why: Why,
     by: By,
 }
 
@@ -97,6 +110,10 @@ impl Describer<'_> {
                 let compiled = self.modes.get(&place).map(|modes| format!("{:.0}%", modes.compiled_share() * 100.0));
                 vec![compiled.map(Text::plain).unwrap_or_default(), Text::plain(labels.place(place)), name, text]
             }
+            Subject::Operation(doing) => {
+                let (name, library) = self.why.words(doing);
+                vec![Text::plain(name), Text::faint(labels::without_tags(library.unwrap_or_default()))]
+            }
             Subject::Module(id) => {
                 let module = &profile.modules[id];
                 let member = profile.functions.rows().iter().find(|function| function.module == Some(id));
@@ -109,8 +126,8 @@ impl Describer<'_> {
             }
             Subject::Layer(layer) => vec![cells::layer(layer)],
             Subject::Thread(id) => {
-                let thread = &profile.threads[id];
-                let own = [Text::plain(thread.tid.to_string()), Text::plain(labels.thread(id)), mpi(), layers()];
+                let thread = &profile.tracks[id];
+                let own = [Text::plain(thread.tid.to_string()), Text::plain(labels.track(id)), mpi(), layers()];
                 self.whereabouts(thread.process).into_iter().chain(own).collect()
             }
             Subject::Process(id) => {
@@ -136,7 +153,7 @@ impl Describer<'_> {
 }
 
 /// With its share of the row's own time.
-fn mpi_wait(time: &ThreadTime) -> Text {
-    let share = percent(time.mpi_wait_ns as f64 / time.weight.ns as f64);
+fn mpi_wait(time: &TrackTotal) -> Text {
+    let share = percent(time.mpi_wait_ns as f64 / time.weight.value as f64);
     Text::plain(duration(time.mpi_wait_ns)).and(format!(" {share:>5}"), Paint::Faint)
 }

@@ -1,14 +1,16 @@
 //! `report --json`. See [`crate::json`] before changing a name.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use profile::{CallTree, Cost, Direction, FunctionId, ProcessId, Profile, Spread, Weight};
 use serde::Serialize;
 
 use super::compiled::{self, Modes};
-use super::rows::{Subject, groups, hosts, rows};
-use super::{By, Options, Shape, callgraph, imbalance};
-use crate::json::{self, Function, Overview, Time};
+use super::rows::{Subject, Untouched, groups, hosts, rows};
+use super::why::Why;
+use super::{By, Options, Shape, callgraph, imbalance, stalls, units};
+use crate::json::{self, Amount, Function, Overview, Quantity};
 use crate::labels::Place;
 use crate::source::Sources;
 
@@ -18,6 +20,8 @@ struct Report<'a> {
     #[serde(flatten)]
     overview: Overview<'a>,
     rows: Vec<Row<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    stalls: Vec<stalls::Row<'a>>,
 }
 
 #[derive(Serialize)]
@@ -25,8 +29,16 @@ struct Row<'a> {
     #[serde(flatten)]
     about: About<'a>,
     #[serde(rename = "self")]
-    own: Time,
-    total: Time,
+    own: Amount,
+    total: Amount,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    causes_ns: Option<BTreeMap<&'static str, u64>>,
+}
+
+impl<'a> Row<'a> {
+    fn new(about: About<'a>, cost: Cost, tree: &CallTree) -> Self {
+        Self { about, own: Amount::of(cost.own, tree), total: Amount::of(cost.total, tree), causes_ns: None }
+    }
 }
 
 #[derive(Serialize)]
@@ -42,6 +54,10 @@ enum About<'a> {
         function: Function<'a>,
         #[serde(flatten)]
         modes: Option<Modes>,
+    },
+    Operation {
+        name: String,
+        library: Option<String>,
     },
     Module {
         name: &'a str,
@@ -63,6 +79,7 @@ enum About<'a> {
         host: &'a str,
         mpi_wait_ns: u64,
     },
+    Unit(units::About<'a>),
     Branch {
         depth: usize,
         recursive: bool,
@@ -80,6 +97,7 @@ struct Process<'a> {
     pid: u32,
     executable: &'a str,
     command: &'a [String],
+    title: Option<&'a str>,
     host: &'a str,
     rank: Option<u32>,
 }
@@ -87,7 +105,7 @@ struct Process<'a> {
 #[derive(Serialize)]
 struct Call<'a> {
     function: Function<'a>,
-    total: Time,
+    total: Amount,
 }
 
 #[derive(Serialize)]
@@ -110,15 +128,22 @@ struct BalanceRow<'a> {
 
 #[derive(Serialize)]
 struct OverRanks {
-    min_ns: u64,
-    mean_ns: u64,
-    max_ns: u64,
+    #[serde(flatten)]
+    min: Quantity,
+    #[serde(flatten)]
+    mean: Quantity,
+    #[serde(flatten)]
+    max: Quantity,
     max_rank: Option<u32>,
 }
 
-pub fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+/// `all` may have the samples of stalls beside those of its own metric.
+pub fn write(all: &Profile, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+    let shown = all.of_metric(all.metric);
+    let profile = &*options.view(&shown);
     let tree = CallTree::new(profile);
     let (kind, by, rows) = match options.shape {
+        Shape::Flat if matches!(options.by, By::Region | By::Task) => ("table", options.by, units(&tree, options)),
         Shape::Flat => ("table", options.by, table(&tree, options)),
         Shape::Tree(way @ Direction::TopDown) => ("tree", By::Function, branches(&tree, way, options)),
         Shape::Tree(way @ Direction::BottomUp) => ("bottom_up", By::Function, branches(&tree, way, options)),
@@ -126,18 +151,16 @@ pub fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -> io::R
         Shape::Imbalance => return write_imbalance(&tree, options, out),
     };
     let by = By::NAMED.iter().find(|&&(_, named)| named == by).map_or("", |&(name, _)| name);
-    let time = |weight| Time::of(weight, tree.whole);
-    let rows = rows.into_iter().map(|(about, cost)| Row { about, own: time(cost.own), total: time(cost.total) });
-    json::write(kind, Report { by, overview: Overview::of(&tree), rows: rows.collect() }, out)
+    json::write(kind, Report { by, overview: Overview::of(&tree), rows, stalls: stalls::json(all) }, out)
 }
 
 fn write_imbalance(tree: &CallTree, options: &Options, out: &mut dyn Write) -> io::Result<()> {
-    let found = tree.profile.imbalance();
+    let (found, unit) = (tree.profile.imbalance(), tree.profile.unit());
     let over_ranks = |spread: &Spread| OverRanks {
-        min_ns: found.least_ns(spread),
-        mean_ns: found.mean_ns(spread),
-        max_ns: spread.most_ns,
-        max_rank: (spread.most_ns > 0).then_some(spread.slowest),
+        min: Quantity::new("min", found.least(spread), unit),
+        mean: Quantity::new("mean", found.mean(spread), unit),
+        max: Quantity::new("max", spread.most, unit),
+        max_rank: (spread.most > 0).then_some(spread.slowest),
     };
     let rows = imbalance::rows(&found, options).0.into_iter().map(|(id, [own, total])| BalanceRow {
         function: Function::of(tree.profile, id),
@@ -149,11 +172,12 @@ fn write_imbalance(tree: &CallTree, options: &Options, out: &mut dyn Write) -> i
     json::write("imbalance", Balance { overview, ranks: found.ranks, all, mpi_wait, rows: rows.collect() }, out)
 }
 
-fn table<'a>(tree: &CallTree<'a>, options: &Options) -> Vec<(About<'a>, Cost)> {
+fn table<'a>(tree: &CallTree<'a>, options: &Options) -> Vec<Row<'a>> {
     let profile = tree.profile;
     let sources = Sources::new(profile);
     let modes = compiled::by_line(tree);
     let (groups, hosts) = (groups(profile, options.by), hosts(profile));
+    let why = Why::new(profile, options.by);
     let about = |subject| match subject {
         Subject::Function(id) if options.by == By::Module => {
             About::Module { name: &profile.functions[id].name, path: None }
@@ -169,13 +193,17 @@ fn table<'a>(tree: &CallTree<'a>, options: &Options) -> Vec<(About<'a>, Cost)> {
         Subject::Line(Place::Function(_), id) => {
             About::Line { file: None, line: None, text: None, function: Function::of(profile, id), modes: None }
         }
+        Subject::Operation(doing) => {
+            let (name, library) = why.words(doing);
+            About::Operation { name: name.into(), library: library.map(String::from) }
+        }
         Subject::Module(id) => {
             About::Module { name: profile.modules[id].name(), path: Some(&profile.modules[id].path) }
         }
         Subject::File(id) => About::Module { name: profile.files[id].name(), path: Some(&profile.files[id].path) },
         Subject::Layer(layer) => About::Layer { layer: json::layer(layer) },
         Subject::Thread(id) => {
-            let thread = &profile.threads[id];
+            let thread = &profile.tracks[id];
             About::Thread { tid: thread.tid, name: &thread.name, process: process(profile, thread.process) }
         }
         Subject::Process(id) => About::Process { process: process(profile, id) },
@@ -183,34 +211,50 @@ fn table<'a>(tree: &CallTree<'a>, options: &Options) -> Vec<(About<'a>, Cost)> {
     };
     let rows = rows(tree, options);
     let shown = options.shown(rows.iter().map(|(_, cost)| cost), tree.whole);
-    rows[..shown].iter().map(|&(subject, cost)| (about(subject), cost)).collect()
+    let untouched = Untouched::of(profile, options);
+    let row = |&(subject, cost): &(Subject, Cost)| {
+        let mut row = Row::new(about(subject), cost, tree);
+        let causes = why.get(subject).map(|causes| causes.largest());
+        row.causes_ns = causes.map(|causes| causes.into_iter().map(|(cause, ns)| (cause.name(), ns)).collect());
+        if profile.metric.is_heap() {
+            let Cost { own, total } = untouched.get(subject);
+            (row.own.untouched_bytes, row.total.untouched_bytes) = (Some(own.value), Some(total.value));
+        }
+        row
+    };
+    rows[..shown].iter().map(row).collect()
+}
+
+fn units<'a>(tree: &CallTree<'a>, options: &Options) -> Vec<Row<'a>> {
+    let (units, sources) = (units::units(tree.profile, options), Sources::new(tree.profile));
+    let shown = units.iter().take(options.shown(units.iter().map(|(_, unit)| &unit.cost), tree.whole));
+    shown.map(|(name, unit)| Row::new(About::Unit(unit.about(name, tree, &sources)), unit.cost, tree)).collect()
 }
 
 fn process(profile: &Profile, id: ProcessId) -> Process<'_> {
-    let profile::Process { run, pid, executable, command, .. } = &profile.processes[id];
+    let profile::Process { run, pid, executable, command, title, .. } = &profile.processes[id];
     let run = &profile.runs[*run];
-    Process { pid: *pid, executable, command, host: &run.host, rank: profile.rank_of(id) }
+    Process { pid: *pid, executable, command, title: title.as_deref(), host: &run.host, rank: profile.rank_of(id) }
 }
 
-fn branches<'a>(tree: &CallTree<'a>, direction: Direction, options: &Options) -> Vec<(About<'a>, Cost)> {
-    let rows = options.outline(tree, direction).into_iter().map(|branch| {
+fn branches<'a>(tree: &CallTree<'a>, direction: Direction, options: &Options) -> Vec<Row<'a>> {
+    let rows = options.pruned_tree(tree, direction).into_iter().map(|branch| {
         let function = Function::of(tree.profile, branch.function);
-        (About::Branch { depth: branch.depth, recursive: branch.recursive, function }, branch.cost)
+        Row::new(About::Branch { depth: branch.depth, recursive: branch.recursive, function }, branch.cost, tree)
     });
     rows.collect()
 }
 
-fn calls<'a>(tree: &CallTree<'a>, options: &Options) -> Vec<(About<'a>, Cost)> {
+fn calls<'a>(tree: &CallTree<'a>, options: &Options) -> Vec<Row<'a>> {
     let (neighbours, functions) = (callgraph::neighbours(tree), callgraph::functions(tree, options));
     let list = |calls: &[(FunctionId, Weight)]| {
-        let call =
-            |&(id, weight)| Call { function: Function::of(tree.profile, id), total: Time::of(weight, tree.whole) };
+        let call = |&(id, weight)| Call { function: Function::of(tree.profile, id), total: Amount::of(weight, tree) };
         calls.iter().map(call).collect()
     };
     let shown = options.shown(functions.iter().map(|(_, cost)| cost), tree.whole);
     let rows = functions[..shown].iter().map(|&(id, cost)| {
         let (callers, callees) = (list(&neighbours[id].callers), list(&neighbours[id].callees));
-        (About::Calls { function: Function::of(tree.profile, id), callers, callees }, cost)
+        Row::new(About::Calls { function: Function::of(tree.profile, id), callers, callees }, cost, tree)
     });
     rows.collect()
 }

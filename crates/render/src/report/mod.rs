@@ -5,16 +5,22 @@ mod compiled;
 mod flat;
 pub(crate) mod imbalance;
 pub mod json;
+mod operations;
 mod rows;
+pub(crate) mod stalls;
 mod tree;
+mod units;
 pub(crate) mod waits;
+mod why;
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 
 use profile::{Branch, CallTree, Cost, Direction, Profile, Weight};
 
 use crate::headline::headline;
 use crate::labels::Labels;
+use crate::memory::untouched;
 use crate::terminal::Style;
 use crate::trust;
 
@@ -23,22 +29,28 @@ pub enum By {
     #[default]
     Function,
     Line,
+    Operation,
     Module,
     Layer,
     Thread,
     Process,
     Rank,
+    Region,
+    Task,
 }
 
 impl By {
     pub const NAMED: &[(&str, Self)] = &[
         ("function", Self::Function),
         ("line", Self::Line),
+        ("operation", Self::Operation),
         ("module", Self::Module),
         ("layer", Self::Layer),
         ("thread", Self::Thread),
         ("process", Self::Process),
         ("rank", Self::Rank),
+        ("region", Self::Region),
+        ("task", Self::Task),
     ];
 }
 
@@ -64,8 +76,8 @@ impl Sort {
 
     fn key(self, cost: &Cost) -> (u64, u64) {
         match self {
-            Self::Own => (cost.own.ns, cost.total.ns),
-            Self::Total => (cost.total.ns, cost.own.ns),
+            Self::Own => (cost.own.value, cost.total.value),
+            Self::Total => (cost.total.value, cost.own.value),
         }
     }
 }
@@ -86,34 +98,43 @@ pub struct Options {
 }
 
 impl Options {
-    fn least_ns(&self, whole: Weight) -> u64 {
-        (whole.ns as f64 * self.least_share).ceil() as u64
+    fn view<'a>(&self, profile: &'a Profile) -> Cow<'a, Profile> {
+        if self.shape == Shape::Flat { untouched::without_frames(profile) } else { Cow::Borrowed(profile) }
+    }
+
+    fn least(&self, whole: Weight) -> u64 {
+        (whole.value as f64 * self.least_share).ceil() as u64
     }
 
     /// How many of these sorted rows to show.
     fn shown<'a>(&self, costs: impl Iterator<Item = &'a Cost>, whole: Weight) -> usize {
-        let heavy = costs.take_while(|cost| self.sort.key(cost).0 >= self.least_ns(whole));
+        let heavy = costs.take_while(|cost| self.sort.key(cost).0 >= self.least(whole));
         heavy.take(self.limit.unwrap_or(usize::MAX)).count()
     }
 
-    fn outline(&self, tree: &CallTree, direction: Direction) -> Vec<Branch> {
-        tree.outline(direction, self.least_ns(tree.whole), self.depth.unwrap_or(usize::MAX))
+    fn pruned_tree(&self, tree: &CallTree, direction: Direction) -> Vec<Branch> {
+        tree.pruned_tree(direction, self.least(tree.whole), self.depth.unwrap_or(usize::MAX))
     }
 }
 
-pub fn write(profile: &Profile, options: &Options, style: &Style, out: &mut dyn Write) -> io::Result<()> {
+/// `all` may have the samples of stalls beside those of its own metric.
+pub fn write(all: &Profile, options: &Options, style: &Style, out: &mut dyn Write) -> io::Result<()> {
+    let shown = all.of_metric(all.metric);
+    let profile = &*options.view(&shown);
     let tree = CallTree::new(profile);
     headline(&tree, style).write(style, out)?;
-    if tree.whole.ns > 0 {
-        waits::write(&profile.whole_time(), style, out)?;
+    if tree.whole.value > 0 {
+        waits::write(&profile.overall(), style, out)?;
         writeln!(out)?;
         match options.shape {
+            Shape::Flat if matches!(options.by, By::Region | By::Task) => units::write(&tree, options, style, out),
             Shape::Flat => flat::write(&tree, options, style, out),
             Shape::Tree(direction) => tree::write(&tree, direction, options, style, out),
             Shape::CallGraph => callgraph::write(&tree, options, style, out),
             Shape::Imbalance => imbalance::write(profile, options, style, out),
         }?;
         waits::write_gil_holders(&tree, &Labels::new(profile), style, out)?;
+        stalls::write(all, style, out)?;
         writeln!(out)?;
     }
     trust::write_notes(&tree, &trust::notes(&tree), style, out)

@@ -29,7 +29,7 @@ pub fn write(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let labels = Labels::new(tree.profile);
-    let branches = options.outline(tree, direction);
+    let branches = options.pruned_tree(tree, direction);
     let positions = positions(&branches);
     let (first, names) = match direction {
         Direction::TopDown => ("Total", "Function, then what it calls"),
@@ -37,7 +37,7 @@ pub fn write(
     };
     let mut grid = Grid::new([
         Column::share(first),
-        Column::figure("Time").optional(),
+        Column::amount(tree.profile.metric).optional(),
         Column::share("Self"),
         Column::text(names),
     ]);
@@ -67,7 +67,7 @@ pub fn write(
                     .spaces(2)
                     .and(labels.home(branch.function), Paint::Faint);
                 let total = branch.cost.total;
-                grid.row([cells::share(total, tree.whole), cells::time(total), cells::share(own, tree.whole), name]);
+                grid.row([cells::share(total, tree), cells::amount(total, tree), cells::share(own, tree), name]);
             } else if index == elided.start {
                 let remark = lead().and(format!("… {}", counted(elided.len() as u64, "more call")), Paint::Faint);
                 grid.row([Text::default(), Text::default(), Text::default(), remark]);

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use profile::{CallTree, Layer, Profile, Spent, ThreadTime, state};
+use profile::{CallTree, Category, Layer, Profile, TrackTotal, state};
 
 use crate::figures::percent;
 use crate::labels::{Labels, Place};
@@ -13,40 +13,40 @@ const HOLDERS: usize = 3;
 const LEAST_SHARE: f64 = 0.005;
 
 /// `Python 30.1%   native 9.9%`, and under that what the rest waited for.
-pub fn write_split(time: &ThreadTime, style: &Style, out: &mut dyn Write) -> io::Result<()> {
-    let running = time.split.shares().into_iter().filter(|(spent, _)| spent.layer() != Layer::OffCpu);
+pub fn write_split(time: &TrackTotal, style: &Style, out: &mut dyn Write) -> io::Result<()> {
+    let running = time.split.shares().into_iter().filter(|(category, _)| category.layer() != Layer::OffCpu);
     write_entries(Text::default(), running, style, out)?;
     write(time, style, out)
 }
 
 /// Nothing, unless there is time off the CPU or in MPI.
-pub fn write(time: &ThreadTime, style: &Style, out: &mut dyn Write) -> io::Result<()> {
-    let waiting = || time.split.shares().into_iter().filter(|(spent, _)| spent.layer() == Layer::OffCpu);
+pub fn write(time: &TrackTotal, style: &Style, out: &mut dyn Write) -> io::Result<()> {
+    let waiting = || time.split.shares().into_iter().filter(|(category, _)| category.layer() == Layer::OffCpu);
     let off_cpu: f64 = waiting().map(|(_, share)| share).sum();
     if off_cpu > 0.0 {
-        let causes = || waiting().filter(|(spent, _)| matches!(spent, Spent::Waiting(_)));
+        let causes = || waiting().filter(|(category, _)| matches!(category, Category::Waiting(_)));
         let colon = if causes().next().is_some() { ":" } else { "" };
-        let title = entry(Spent::In(Layer::OffCpu), off_cpu).and(colon, Paint::Plain).spaces(2);
+        let title = entry(Category::In(Layer::OffCpu), off_cpu).and(colon, Paint::Plain).spaces(2);
         write_entries(title, causes(), style, out)?;
     }
     if time.mpi_wait_ns > 0 {
-        let share = percent(time.mpi_wait_ns as f64 / time.weight.ns as f64);
+        let share = percent(time.mpi_wait_ns as f64 / time.weight.value as f64);
         Text::plain(format!("{share} of the time is spent waiting in MPI")).write(style, out)?;
     }
     Ok(())
 }
 
-fn entry(spent: Spent, share: f64) -> Text {
-    cells::spent(spent).and(format!(" {}", percent(share)), Paint::Plain)
+fn entry(category: Category, share: f64) -> Text {
+    cells::category(category).and(format!(" {}", percent(share)), Paint::Plain)
 }
 
 fn write_entries(
     mut line: Text,
-    shares: impl Iterator<Item = (Spent, f64)>,
+    shares: impl Iterator<Item = (Category, f64)>,
     style: &Style,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    for entry in shares.map(|(spent, share)| entry(spent, share)) {
+    for entry in shares.map(|(category, share)| entry(category, share)) {
         if style.width.is_some_and(|width| line.width() + entry.width() > width) {
             std::mem::take(&mut line).write(style, out)?;
         }
@@ -70,7 +70,7 @@ pub fn write_gil_holders(tree: &CallTree, labels: &Labels, style: &Style, out: &
     for ((name, line), cost) in holders.into_iter().take(HOLDERS) {
         let place = place_of(profile, name, line);
         grid.row([
-            Text::default().spaces(1).then(cells::share(cost.total, tree.whole)),
+            Text::default().spaces(1).then(cells::share(cost.total, tree)),
             Text::plain(place.map_or(line.to_owned(), |place| labels.place(place))),
             Text::new(name, Paint::Layer(Layer::Python)),
             Text::plain(place.and_then(|place| sources.text(place)).unwrap_or_default().trim()),

@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+use profile::{Metric, Unit};
+
 use super::{Cut, Style, Text};
 
 const GAP: usize = 2;
@@ -14,6 +16,7 @@ pub struct Column {
     /// Figures are never cut, and are aligned to the right.
     cut: Option<Cut>,
     optional: bool,
+    is_code: bool,
     /// Optional columns go before this one is cut to less.
     comfortable: usize,
     /// Where nothing is cut, a longer cell pushes the rest of its own row aside, and not that of all rows.
@@ -22,12 +25,26 @@ pub struct Column {
 
 impl Column {
     pub fn figure(title: &'static str) -> Self {
-        Self { title, title_inset: 0, cut: None, optional: false, comfortable: usize::MAX, widest_padding: usize::MAX }
+        Self {
+            title,
+            title_inset: 0,
+            cut: None,
+            optional: false,
+            is_code: false,
+            comfortable: usize::MAX,
+            widest_padding: usize::MAX,
+        }
     }
 
     /// For [`cells::share`](super::cells::share). The title stands over the percentages, not over their margins.
     pub fn share(title: &'static str) -> Self {
         Self { title_inset: " ±0.0".chars().count(), ..Self::figure(title) }
+    }
+
+    /// For [`cells::amount`](super::cells::amount).
+    pub fn amount(metric: Metric) -> Self {
+        let title = if metric.unit() == Unit::Bytes { "Memory" } else { "Time" };
+        Self { title_inset: if metric.is_heap() { " ±0.00".chars().count() } else { 0 }, ..Self::figure(title) }
     }
 
     pub fn text(title: &'static str) -> Self {
@@ -41,7 +58,11 @@ impl Column {
 
     /// Whole lines of source.
     pub fn code(title: &'static str) -> Self {
-        Self { comfortable: 40, widest_padding: 100, ..Self::text(title) }
+        Self { is_code: true, comfortable: 40, widest_padding: 100, ..Self::text(title) }
+    }
+
+    pub fn titled(self, title: &'static str) -> Self {
+        Self { title, ..self }
     }
 
     /// Left out where space is short, the leftmost first.
@@ -110,10 +131,15 @@ impl Grid {
             columns.map(|(&width, column)| if column.cut.is_some() { width.min(cap) } else { width }).collect()
         };
         let Some(room) = style.width else {
-            return widths
-                .into_iter()
-                .zip(&self.columns)
-                .map(|(width, column)| width.min(column.widest_padding))
+            // Code must start in one column, or a long label would read as a part of it.
+            let before_code = self.columns.iter().rposition(|column| column.is_code).unwrap_or(0);
+            let columns = widths.into_iter().zip(&self.columns).enumerate();
+            return columns
+                .map(
+                    |(index, (width, column))| {
+                        if index < before_code { width } else { width.min(column.widest_padding) }
+                    },
+                )
                 .collect();
         };
         let fits = |widths: Vec<usize>| {

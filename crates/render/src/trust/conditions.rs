@@ -16,7 +16,7 @@ const NOTABLE_NS: u64 = 50_000_000;
 const SPINNING_SHARE: f64 = 0.15;
 
 pub fn too_few_samples(tree: &CallTree) -> Option<String> {
-    let Weight { ns, samples, variance } = tree.whole;
+    let Weight { value: ns, samples, variance } = tree.whole;
     if samples >= ENOUGH_SAMPLES {
         return None;
     }
@@ -33,8 +33,8 @@ pub fn too_few_samples(tree: &CallTree) -> Option<String> {
     if samples == 0 {
         return Some(format!("There are no samples. A useful profile needs about {needed_s} s of work."));
     }
-    let half = Weight { ns: ns / 2, samples: samples / 2, variance: variance / 2.0 };
-    let points = half.margin_in(tree.whole) * 100.0;
+    let half = Weight { value: ns / 2, samples: samples / 2, variance: variance / 2.0 };
+    let points = tree.margin_of(half) * 100.0;
 
     // Asking for more helps only where the rate that was asked for is reached.
     let faster = if run.is_some_and(|run| run.engine != Engine::Timer && period_s * f64::from(run.rate) < 1.5) {
@@ -43,8 +43,9 @@ pub fn too_few_samples(tree: &CallTree) -> Option<String> {
         ""
     };
     Some(format!(
-        "Only {}: shares may be off by {points:.0} points. For {}, profile about {needed_s} s of work{faster}.",
+        "Only {}: shares may be off by {}. For {}, profile about {needed_s} s of work{faster}.",
         counted(samples, "sample"),
+        counted(points.round().max(1.0) as u64, "point"),
         count(ENOUGH_SAMPLES),
     ))
 }
@@ -53,7 +54,7 @@ pub fn lost_time(tree: &CallTree) -> Option<String> {
     let samples = tree.profile.samples.iter();
     let lost: Weight = samples.filter(|sample| sample.activity == Activity::Lost).map(Weight::of).sum();
     let share = lost.share_of(tree.whole);
-    (share >= NOTABLE_SHARE && lost.ns >= NOTABLE_NS).then(|| {
+    (share >= NOTABLE_SHARE && lost.value >= NOTABLE_NS).then(|| {
         format!("{} of the time was spent but not sampled. It is shown as [lost], under no function.", percent(share))
     })
 }
@@ -81,8 +82,9 @@ pub fn truncation(tree: &CallTree) -> Option<String> {
     let share = share_in_state(tree, state::TRUNCATED)?;
     (share >= NOTABLE_SHARE).then(|| {
         format!(
-            "{} of the time is in stacks too deep to keep whole. [truncated] stands for their middle.",
-            percent(share)
+            "{} of the {} is in stacks too deep to keep whole. [truncated] stands for their middle.",
+            percent(share),
+            tree.profile.unit().quantity()
         )
     })
 }
@@ -90,7 +92,7 @@ pub fn truncation(tree: &CallTree) -> Option<String> {
 /// What suggests that recordings were merged by mistake.
 pub fn mismatches(runs: &[Run]) -> impl Iterator<Item = String> {
     let has = |clock| runs.iter().any(|run| run.clock == clock);
-    let clocks = (has(Clock::Cpu) && has(Clock::Wall)).then(|| {
+    let clocks = (has(Clock::Cpu) && (has(Clock::Wall) || has(Clock::Async))).then(|| {
         "Some of the recordings have wall time and some only CPU time. --clock cpu shows what they all have.".into()
     });
     let ranked = || runs.iter().filter(|run| run.rank.is_some());

@@ -1,6 +1,6 @@
 //! How much of a profile is whole, named and placed.
 
-use profile::{Activity, CallTree, FrameId, FunctionFlags, StackId, Table, Weight, state};
+use profile::{Activity, CallTree, FrameId, FunctionFlags, Metric, StackId, Table, Weight, state};
 
 use crate::figures::{count, counted, percent};
 
@@ -11,11 +11,11 @@ pub struct Quality {
     pub samples: u64,
     /// Samples per second of user time, if there was any.
     pub rate: Option<f64>,
-    /// The share of the sampled time whose stacks have no gap.
+    /// The share of the sampled weight whose stacks have no gap.
     pub unwound: f64,
-    /// The share of the sampled time whose innermost code has a name.
+    /// The share of the sampled weight whose innermost code has a name.
     pub named: f64,
-    /// The share of the sampled time whose innermost code has a source line.
+    /// The share of the sampled weight whose innermost code has a source line.
     pub with_lines: f64,
     /// The share of all time that was spent but not sampled.
     pub lost: f64,
@@ -37,7 +37,7 @@ impl Quality {
         };
         let merits: Table<StackId, _> = code.iter().map(merits).collect();
         let ([mut user, mut lost, mut sampled], mut with_merit) = ([Weight::default(); 3], [Weight::default(); 3]);
-        for sample in &profile.samples {
+        for sample in profile.shown_samples() {
             let weight = Weight::of(sample);
             if sample.activity == Activity::Lost {
                 lost += weight;
@@ -48,7 +48,7 @@ impl Quality {
                 user += weight;
             }
             for (sum, has_it) in with_merit.iter_mut().zip(merits[sample.stack]) {
-                sum.ns += weight.ns * u64::from(has_it);
+                sum.value += weight.value * u64::from(has_it);
             }
         }
         let [unwound, named, with_lines] = with_merit;
@@ -58,7 +58,8 @@ impl Quality {
         Self {
             engines,
             samples: tree.whole.samples,
-            rate: (user.ns > 0).then(|| user.samples as f64 * 1e9 / user.ns as f64),
+            rate: (user.value > 0 && profile.metric == Metric::Time)
+                .then(|| user.samples as f64 * 1e9 / user.value as f64),
             unwound: unwound.share_of(sampled),
             named: named.share_of(sampled),
             with_lines: with_lines.share_of(sampled),

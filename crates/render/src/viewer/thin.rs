@@ -1,9 +1,11 @@
 //! Bounding the page's size. The total, each thread's time and each line's self time stay exact.
 
 use std::borrow::Cow;
-use std::cmp::Reverse;
 
-use profile::{Frame, FrameId, NewStacks, Profile, Sample, Stack, StackId, Table, ThreadId, state};
+use profile::{
+    Activity, Cause, Estimate, Frame, FrameId, Metric, NewStacks, Profile, Sample, Stack, StackId, Table, TrackId,
+    Weight, state,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::figures::{count, percent};
@@ -17,6 +19,13 @@ pub struct Limits {
     pub stacks: usize,
 }
 
+/// What samples of one stack must share to be merged.
+type Class = (TrackId, Metric, Activity, Option<Cause>);
+
+fn class(sample: &Sample) -> Class {
+    (sample.track, sample.metric, sample.activity, sample.cause)
+}
+
 /// The profile within the limits, and notes on what that took.
 pub fn thinned(profile: &Profile, limits: Limits) -> (Cow<'_, Profile>, Vec<String>) {
     let (mut profile, mut notes) = (Cow::Borrowed(profile), Vec::new());
@@ -26,9 +35,9 @@ pub fn thinned(profile: &Profile, limits: Limits) -> (Cow<'_, Profile>, Vec<Stri
     }
 
     // Each pair of a thread and a stack needs a sample of its own, so pairs may take only half of the room.
-    let pairs: FxHashSet<_> = profile.samples.iter().map(|sample| (sample.thread, sample.stack)).collect();
+    let pairs: FxHashSet<_> = profile.samples.iter().map(|sample| (class(sample), sample.stack)).collect();
     let most_pairs = if too_long { limits.samples / 2 } else { usize::MAX };
-    let (pairs, shortened_ns) = shorten_rare_stacks(profile.to_mut(), &pairs, limits.stacks, most_pairs);
+    let (pairs, shortened) = shorten_rare_stacks(profile.to_mut(), &pairs, limits.stacks, most_pairs);
     if too_long {
         let before = profile.samples.len();
         let group = before.div_ceil(limits.samples - pairs.min(most_pairs));
@@ -40,28 +49,29 @@ pub fn thinned(profile: &Profile, limits: Limits) -> (Cow<'_, Profile>, Vec<Stri
             count(before as u64),
         ));
     }
-    if shortened_ns > 0 {
+    if shortened > 0.0 {
         notes.push(format!(
-            "The rarest stacks, with {} of the time, were thinned to keep this page small: {THINNED} stands for some \
+            "The rarest stacks, with {} of the {}, were thinned to keep this page small: {THINNED} stands for some \
              of their callers, whose totals are therefore low. Self times are exact; `coresample report` has all.",
-            percent(shortened_ns as f64 / profile.total_ns() as f64),
+            percent(shortened),
+            if profile.has_allocations() { "time or memory" } else { "time" },
         ));
     }
     (profile, notes)
 }
 
-/// Returns how many pairs are left, and the time in the stacks that lost frames.
+/// Returns how many pairs are left, and the share that is in the stacks that lost frames.
 fn shorten_rare_stacks(
     profile: &mut Profile,
-    pairs: &FxHashSet<(ThreadId, StackId)>,
+    pairs: &FxHashSet<(Class, StackId)>,
     most_stacks: usize,
     most_pairs: usize,
-) -> (usize, u64) {
+) -> (usize, f64) {
     let gap = profile.frames.push(Frame::of(profile.functions.push(state::function(THINNED))));
-    let inclusive_ns = profile.inclusive_ns();
+    let shares = greatest_shares(profile);
     // The sort is stable, so a stack never comes before its parent.
-    let mut heaviest: Vec<_> = profile.stacks.iter().map(|(id, _)| id).filter(|&id| inclusive_ns[id] > 0).collect();
-    heaviest.sort_by_key(|&id| Reverse(inclusive_ns[id]));
+    let mut heaviest: Vec<_> = profile.stacks.iter().map(|(id, _)| id).filter(|&id| shares[id] > 0.0).collect();
+    heaviest.sort_by(|&one, &other| shares[other].total_cmp(&shares[one]));
     heaviest.truncate(most_stacks);
     let mut is_leaf = profile.stacks.map(|_| false);
     pairs.iter().for_each(|&(_, stack)| is_leaf[stack] = true);
@@ -71,12 +81,26 @@ fn shorten_rare_stacks(
         if heaviest.is_empty() || (stacks.len() <= most_stacks && pairs <= most_pairs) {
             profile.stacks = stacks;
             profile.samples.iter_mut().for_each(|sample| sample.stack = new_ids[sample.stack]);
-            let inclusive_ns = profile.inclusive_ns();
-            let gaps = profile.stacks.iter().filter(|(_, stack)| stack.frame == gap);
-            return (pairs, gaps.map(|(id, _)| inclusive_ns[id]).sum());
+            let in_gap = profile.innermost(|frame| *frame == profile.frames[gap]);
+            let share_of = |metric| {
+                let part = profile.samples_of(metric).filter(|sample| in_gap[sample.stack].is_some());
+                part.map(Weight::of).sum::<Weight>().share_of(profile.samples_of(metric).map(Weight::of).sum())
+            };
+            return (pairs, Metric::ALL.map(share_of).into_iter().fold(0.0, f64::max));
         }
         heaviest.truncate(heaviest.len() * 2 / 3);
     }
+}
+
+/// For each stack, the greatest share of any metric that ends there or below.
+fn greatest_shares(profile: &Profile) -> Table<StackId, f64> {
+    let mut shares = profile.stacks.map(|_| 0.0f64);
+    for metric in Metric::ALL.into_iter().filter(|&metric| profile.samples_of(metric).next().is_some()) {
+        let inclusive = profile.inclusive_values(metric);
+        let whole: u64 = profile.samples_of(metric).map(|sample| sample.value).sum();
+        inclusive.iter().for_each(|(id, &value)| shares[id] = shares[id].max(value as f64 / whole.max(1) as f64));
+    }
+    shares
 }
 
 /// A tree of the `kept` stacks, and the new id of each leaf. Any other leaf goes below its nearest kept ancestor,
@@ -109,14 +133,13 @@ fn merge_like_samples(samples: &[Sample], group: usize) -> Vec<Sample> {
     let mut merged = Vec::<Sample>::new();
     let mut open = FxHashMap::<_, (usize, usize)>::default();
     for sample in samples {
-        let (row, members) = open.entry((sample.thread, sample.stack)).or_default();
+        let (row, members) = open.entry((class(sample), sample.stack)).or_default();
         if *members == 0 {
             *row = merged.len();
-            merged.push(Sample { weight_ns: 0, count: 0, ..*sample });
+            merged.push(Sample { value: 0, count: 0, estimate: Estimate::default(), ..*sample });
         }
         let sum = &mut merged[*row];
-        sum.weight_ns += sample.weight_ns;
-        sum.count = sum.count.saturating_add(sample.count);
+        sum.absorb(sample);
         if *members == group / 2 {
             sum.time_ns = sample.time_ns;
         }
@@ -129,35 +152,26 @@ fn merge_like_samples(samples: &[Sample], group: usize) -> Vec<Sample> {
 mod tests {
     use std::collections::BTreeMap;
 
-    use profile::{Activity, Builder};
+    use profile::Builder;
     use proptest::prelude::*;
 
     use super::*;
 
     fn profile_of(samples: &[(Vec<u8>, u32, u64)]) -> Profile {
         let mut builder = Builder::default();
-        for (time_ns, (path, thread, weight_ns)) in (0..).zip(samples) {
+        for (time_ns, (path, thread, value)) in (0..).zip(samples) {
             let frames: Vec<_> = path.iter().map(|name| builder.state(&name.to_string())).collect();
-            let (stack, thread) = (builder.stack_of(frames).unwrap(), ThreadId(*thread));
-            let activity = Activity::User;
-            builder.profile.samples.push(Sample {
-                time_ns,
-                weight_ns: *weight_ns,
-                address: 0,
-                thread,
-                stack,
-                count: 1,
-                activity,
-            });
+            let (stack, thread) = (builder.stack_of(frames).unwrap(), TrackId(*thread));
+            builder.profile.samples.push(Sample::new(Metric::Time, *value, time_ns, thread, stack));
         }
         builder.profile
     }
 
-    fn self_times(profile: &Profile) -> BTreeMap<(ThreadId, FrameId), (u64, u32)> {
+    fn self_times(profile: &Profile) -> BTreeMap<(TrackId, FrameId), (u64, u32)> {
         let mut times = BTreeMap::<_, (u64, u32)>::new();
         for sample in &profile.samples {
-            let (ns, count) = times.entry((sample.thread, profile.stacks[sample.stack].frame)).or_default();
-            (*ns, *count) = (*ns + sample.weight_ns, *count + sample.count);
+            let (ns, count) = times.entry((sample.track, profile.stacks[sample.stack].frame)).or_default();
+            (*ns, *count) = (*ns + sample.value, *count + sample.count);
         }
         times
     }

@@ -49,7 +49,10 @@ fn library_lines_that_only_pass_calls_on_are_left_out() {
 #[test]
 fn a_file_without_its_text_says_why() {
     let text = annotated(&simulation().profile(), &excerpts(), Style::default());
-    assert_has_lines(&text, &["numpy/linalg.py 25.0% total (500 ms), 0% self", "No source: the file was not found."]);
+    assert_has_lines(
+        &text,
+        &["numpy/linalg.py 25.0% total (500 ms), 0% self", "No source: it was recorded with --no-source."],
+    );
     assert_has_lines(&text, &["25.0% ±1.9 9 in norm native"]);
 
     let shrunk = Sketch::new().source("/job/app.py", "pass\n").add(9, &["f@/job/app.py:4000000000"]).profile();

@@ -53,3 +53,30 @@ fn the_json_keeps_its_contract() {
     assert_eq!((&row["function"]["name"], &row["self"], &row["total"]), (&json!("parse"), &change, &change));
     assert_eq!((&document["kind"], &document["new"]["total_ns"]), (&json!("diff"), &document["total"]["new_ns"]));
 }
+
+#[test]
+fn the_users_own_code_comes_first_with_the_libraries_that_it_calls() {
+    let lookup = format!("lookup@{MULTIARRAY}");
+    let [old, new] = [200, 1200].map(|count| Sketch::new().add(count, &["parse@/job/app.py:3", &lookup]).profile());
+    let text = squeezed(&written(|out| Diff::new(&old, &new, Sort::Own).write(Some(40), &Style::default(), out)));
+    let rows: Vec<_> = text.iter().filter(|line| line.starts_with("+1.00 s")).collect();
+    let ends = ["parse app.py:1", "app.py:3 parse", "lookup _multiarray.so"];
+    assert!(rows.len() == 3 && rows.iter().zip(ends).all(|(row, end)| row.ends_with(end)), "{text:#?}");
+}
+
+#[test]
+fn lines_are_paired_when_they_move_repeat_or_are_edited() {
+    let at = |line: u32| format!("f@/job/app.py:{line}");
+    let (mut old, mut new) = (Sketch::new(), Sketch::new());
+    old.source("/job/app.py", "def f():\n  step()\n  load(a)\n  save()\n  step()\n  drop()\n");
+    new.source("/job/app.py", "def f():\n  log()\n  step()\n  load(b)\n  save()\n  step()\n\ndef g():\n  drop()\n");
+    old.add(100, &[&at(2)]).add(200, &[&at(3)]).add(300, &[&at(5)]).add(400, &[&at(6)]);
+    new.add(500, &[&at(2)]).add(900, &[&at(3)]).add(200, &[&at(4)]).add(100, &[&at(6)]).add(400, &["g@/job/app.py:9"]);
+    let (old, new) = (old.profile(), new.profile());
+    let text = written(|out| Diff::new(&old, &new, Sort::Own).by_line().write_json(None, out));
+    let document: Value = serde_json::from_str(&text).unwrap();
+    let rows = document["rows"].as_array().unwrap().iter();
+    let mut pairs: Vec<_> = rows.map(|row| (row["old_line"].as_u64(), row["new_line"].as_u64().unwrap())).collect();
+    pairs.sort();
+    assert_eq!(pairs, [(None, 2), (Some(2), 3), (Some(3), 4), (Some(5), 6), (Some(6), 9)]);
+}

@@ -1,6 +1,7 @@
 //! The outputs that people read in a terminal.
 
 mod annotate;
+mod causes;
 mod diff;
 mod report;
 mod safety;

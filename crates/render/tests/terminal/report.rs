@@ -1,6 +1,6 @@
 use coresample_render::report::{self, By, Options, Shape, Sort};
 use coresample_render::terminal::Style;
-use profile::{Direction, Profile, Thread};
+use profile::{Direction, Profile, Track};
 use serde_json::{Value, json};
 
 use crate::sketch::*;
@@ -38,8 +38,8 @@ fn tables_give_self_and_total_time() {
 #[test]
 fn threads_have_a_row_each() {
     let mut sketch = simulation();
-    let threads = &mut sketch.builder.profile.threads;
-    sketch.thread = threads.push(Thread { tid: 71, name: "blas".into(), ..threads[sketch.thread].clone() });
+    let threads = &mut sketch.builder.profile.tracks;
+    sketch.thread = threads.push(Track { tid: 71, name: "blas".into(), ..threads[sketch.thread].clone() });
     let text = text(&sketch.add(6000, &["gemm@libblas.so"]).profile(), by(By::Thread));
     assert!(text.starts_with("python3 app.py: 8.00 s of CPU time in 2.10 s, 2 threads\n"), "{text}");
     assert_has_lines(&text, &["75.0% ±0.9 6.00 s 70 71 blas native"]);
@@ -117,9 +117,8 @@ fn modules_lose_their_packaging_tags() {
 fn self_times_add_up_in_every_json_table() {
     for &(name, kind) in By::NAMED {
         let document = document(by(kind));
-        let own_ns: u64 =
-            document["rows"].as_array().unwrap().iter().map(|row| row["self"]["ns"].as_u64().unwrap()).sum();
-        assert_eq!((&document["by"], &document["total_ns"], own_ns), (&json!(name), &json!(2000 * MS), 2000 * MS));
+        let own: u64 = document["rows"].as_array().unwrap().iter().map(|row| row["self"]["ns"].as_u64().unwrap()).sum();
+        assert_eq!((&document["by"], &document["total_ns"], own), (&json!(name), &json!(2000 * MS), 2000 * MS));
     }
 }
 
@@ -136,17 +135,17 @@ fn the_json_keeps_its_contract() {
         "module": "/job/solver.so", "file": "/job/solver.cpp", "line": 1,
     });
     let expected = json!({
-        "version": 1, "kind": "table", "by": "line", "total_ns": 2000 * MS, "samples": 2000, "notes": [],
+        "version": 1, "kind": "table", "by": "line", "metric": "time", "total_ns": 2000 * MS, "samples": 2000, "notes": [],
         "clock": "cpu", "off_cpu_ns": 0, "waits_ns": {}, "mpi_wait_ns": 0,
         "runs": [{
             "command": ["/usr/bin/python3", "app.py"], "directory": "/job", "host": "", "rank": null, "engine": "perf",
-            "clock": "cpu", "rate": 1000, "duration_ns": 2100 * MS, "exit_code": 0, "exit_signal": null,
+            "clock": "cpu", "rate": 1000, "rate_is_auto": false, "duration_ns": 2100 * MS, "exit_code": 0, "exit_signal": null,
             "recorded_ns": 2100 * MS,
         }],
         "quality": {"achieved_rate": 1000.0, "unwound": 1.0, "named": 1.0, "with_lines": 0.65, "lost": 0.0},
         "rows": [{
             "file": "/job/solver.cpp", "line": 3, "text": "    u[i] = relax(u, i);", "function": function,
-            "self": time, "total": time,
+            "self": time, "total": time, "causes_ns": {},
         }],
     });
     assert_eq!(line, expected);
@@ -161,7 +160,7 @@ fn the_json_keeps_its_contract() {
         (by(By::Module), "", "name path self total"),
         (by(By::Layer), "", "layer self total"),
         (by(By::Thread), "", "name process self tid total"),
-        (by(By::Process), "/process", "command executable host pid rank"),
+        (by(By::Process), "/process", "command executable host pid rank title"),
         (shaped(Shape::Tree(Direction::BottomUp)), "", "depth function recursive self total"),
         (shaped(Shape::CallGraph), "", "callees callers function self total"),
         (shaped(Shape::CallGraph), "/callers/0", "function total"),

@@ -30,9 +30,9 @@ fn awkward_profile() -> Profile {
     let (path, mut sketch) = (format!("/job/{AWKWARD}.py"), simulation());
     sketch.source(&path, AWKWARD.replace(['\n', '\r'], "")).add(3000, &[&format!("{AWKWARD}@{path}:1")]);
     let mut profile = sketch.profile();
-    profile.threads[sketch.thread].name = AWKWARD.into();
+    profile.tracks[sketch.thread].name = AWKWARD.into();
     profile.runs[RunId(0)].command.push(AWKWARD.into());
-    profile.runs[RunId(0)].notes.push("A note with \x1b[2J in it.".into());
+    profile.runs[RunId(0)].notes.push(profile::Note::Text("A note with \x1b[2J in it.".into()));
     profile
 }
 

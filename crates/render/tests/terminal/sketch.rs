@@ -10,7 +10,7 @@ pub const MULTIARRAY: &str = "/venv/lib/python3.12/site-packages/numpy/_core/_mu
 
 pub struct Sketch {
     pub builder: Builder,
-    pub thread: ThreadId,
+    pub thread: TrackId,
 }
 
 impl Sketch {
@@ -21,9 +21,10 @@ impl Sketch {
         let ending = Some(Ending { duration_ns: 2_100 * MS, exit: Some(Exit::Code(0)), steal_ns: 0, throttled_ns: 0 });
         let run = Run { command: command.clone(), directory: "/job".into(), rate: 1000, ending, ..Run::default() };
         let (run, executable) = (profile.runs.push(run), command[0].clone());
-        let process = Process { run, pid: 70, parent: None, executable, command, rank: None, started_ns: 0 };
+        let process =
+            Process { run, pid: 70, parent: None, executable, command, rank: None, started_ns: 0, title: None };
         let process = profile.processes.push(process);
-        let thread = profile.threads.push(Thread { process, tid: 70, name: "MainThread".into() });
+        let thread = profile.tracks.push(Track::thread(process, 70, "MainThread"));
         Self { builder, thread }
     }
 
@@ -36,13 +37,13 @@ impl Sketch {
     pub fn add(&mut self, count: u32, frames: &[&str]) -> &mut Self {
         let ids: Vec<_> = frames.iter().map(|frame| self.frame(frame)).collect();
         let stack = self.builder.stack_of(ids).unwrap();
-        let weight_ns = u64::from(count) * MS;
+        let value = u64::from(count) * MS;
         let (activity, count) = match frames[frames.len() - 1] {
             state::KERNEL => (Activity::Kernel, count),
             state::LOST => (Activity::Lost, 0),
             _ => (Activity::User, count),
         };
-        let sample = Sample { time_ns: 0, weight_ns, address: 0, thread: self.thread, stack, count, activity };
+        let sample = Sample { count, activity, ..Sample::new(Metric::Time, value, 0, self.thread, stack) };
         self.builder.profile.samples.push(sample);
         self
     }
@@ -55,7 +56,7 @@ impl Sketch {
         let (path, line) = place.rsplit_once(':').map_or((place, 0), |(path, line)| (path, line.parse().unwrap()));
         if line > 0 {
             let known = builder.profile.files.iter().find(|(_, file)| file.path == path).map(|(id, _)| id);
-            let source = Source::Unavailable("the file was not found".into());
+            let source = Source::Unavailable(NO_SOURCE.into());
             function.file = known.or_else(|| Some(builder.file(SourceFile { path: path.into(), source })));
             function.line = 1;
         }

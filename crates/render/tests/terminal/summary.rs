@@ -55,6 +55,7 @@ fn without_samples_says_how_long_to_run() {
         summary(&Sketch::new().profile(), plain(80)),
         "python3 app.py: 0 s of CPU time in 2.10 s\n\
          Note: There are no samples. A useful profile needs about 1 s of work.\n\
+         Note: The program was waiting or preempted for 2.10 s of its 2.10 s. `--clock\n      wall` shows why.\n\
          perf engine, 0 samples\n"
     );
     assert!(summary(&Profile::default(), Style::default()).contains("no samples"));

@@ -23,17 +23,16 @@ fn a_sound_profile_has_no_notes() {
 #[test]
 fn too_few_samples_come_with_how_long_to_run() {
     let mut profile = Sketch::new().add(227, &[MAIN]).profile();
-    profile.samples[0].weight_ns *= 4;
+    profile.samples[0].value *= 4;
     assert_only_note(&profile, &["Only 227 samples", "6 points", "about 4 s"]);
 }
 
 #[test]
 fn each_lack_names_its_module_its_share_and_its_cure() {
-    let wheel = format!("dot@{MULTIARRAY}");
     for (frames, parts) in [
         (&[MAIN, "mine.so+0x10@/job/mine.so"][..], ["mine.so", "no symbols", "do not strip"]),
         (&[MAIN, "libz.so+0x10@/usr/lib/libz.so"], ["libz.so", "no symbols", "-dbgsym"]),
-        (&[MAIN, &wheel, "[kernel]"], ["_multiarray.so", "no line numbers", "the package that has numpy with -g"]),
+        (&[MAIN, "dot@/job/mine.so", "[kernel]"], ["mine.so", "no line numbers", "with -g"]),
         (
             &["[unwind failed]", "[no unwind table]", "kernel@/job/asm.s:4", "helper@/job/app.py:2"],
             ["solver.so", "no unwind tables", "-fasynchronous-unwind-tables"],
@@ -41,6 +40,11 @@ fn each_lack_names_its_module_its_share_and_its_cure() {
     ] {
         assert_only_note(&half_under(frames), &[&["50.0%"], &parts[..]].concat());
     }
+}
+
+#[test]
+fn nobody_is_told_to_rebuild_a_library_for_its_lines() {
+    assert_eq!(notes(&half_under(&[MAIN, &format!("dot@{MULTIARRAY}")])), [""; 0]);
 }
 
 #[test]
@@ -77,9 +81,11 @@ fn the_recorders_note_on_a_cold_library_is_left_out() {
     let mut sketch = Sketch::new();
     sketch.add(2000, &[MAIN, "hot@/job/solver.cpp:1"]).add(3, &[MAIN, "cold@/job/yaml.so"]);
     let mut profile = sketch.profile();
-    profile.runs[RunId(0)].notes =
-        ["yaml.so", "solver.so"].map(|name| format!("Lines are missing in {name}, alas.")).into();
-    assert_only_note(&profile, &["solver.so"]);
+    let as_value = |name: &str| Note::CythonOutputMissing { module: name.into(), path: "x.c".into() };
+    for note in [as_value, |name: &str| Note::Text(format!("Lines are missing in {name}, alas."))] {
+        profile.runs[RunId(0)].notes = ["yaml.so", "solver.so"].map(note).into();
+        assert_only_note(&profile, &["solver.so"]);
+    }
 }
 
 #[test]
@@ -124,4 +130,13 @@ fn quality_keeps_lost_time_apart() {
         "perf engine at 1,000 Hz, 1,000 samples, 75.0% unwound to the root, 75.0% named, 50.0% with lines, 20.0% lost"
     );
     assert!(notes(&profile).iter().any(|note| note.starts_with("20.0% of the time was spent but not sampled")));
+}
+
+#[test]
+fn a_hot_file_without_text_says_why_and_a_cold_one_does_not() {
+    let mut profile = Sketch::new().add(2000, &[MAIN]).add(10, &[MAIN, "f@/job/cold.py:1"]).profile();
+    let changed = Source::Unavailable("it has changed".into());
+    profile.files = profile.files.map(|file| SourceFile { source: changed.clone(), ..file.clone() });
+    profile.runs[RunId(0)].note(Note::SourceWrittenMeanwhile { path: "/job/cold.py".into() });
+    assert_only_note(&profile, &["No text is shown for app.py: it has changed."]);
 }

@@ -48,7 +48,7 @@ fn wall_time_of(threads: &[&[(u32, &[&str])]]) -> Profile {
     let mut sketch = Sketch::new();
     sketch.builder.profile.runs[RunId(0)].clock = Clock::Wall;
     for (tid, stacks) in (100..).zip(threads) {
-        sketch.thread = sketch.builder.profile.threads.push(Thread { process: ProcessId(0), tid, name: String::new() });
+        sketch.thread = sketch.builder.profile.tracks.push(Track::thread(ProcessId(0), tid, String::new()));
         for &(count, frames) in *stacks {
             let samples = &mut sketch.add(count, frames).builder.profile.samples;
             if frames.contains(&"[off cpu]") {
@@ -84,15 +84,15 @@ fn the_summary_leaves_out_idle_helpers_and_says_so() {
 #[test]
 fn views_without_states_still_know_that_time_was_off_the_cpu() {
     let text = written(|out| summary::write(&filter::python_only(server()), &plain(100), out));
-    assert_has_lines(&text, &["Python 50.0%", "off CPU 50.0%"]);
-    let text = written(|out| summary::write(&filter::on_cpu(server()), &plain(100), out));
+    assert_has_lines(&text, &["Python 50.0%", "off CPU 50.0%: sleep 25.0% GIL wait 25.0%"]);
+    let text = written(|out| summary::write(&filter::on_clock(server(), Clock::Cpu), &plain(100), out));
     assert_has_lines(&text, &["python3 app.py: 1.00 s of CPU time in 2.10 s", "Python 100%", ""]);
 }
 
 #[test]
 fn a_paused_run_says_for_how_long_it_was_recorded() {
     let mut profile = simulation().profile();
-    let mark = |time_ns, kind| Mark { run: RunId(0), time_ns, thread: None, kind };
+    let mark = |time_ns, kind| Mark { run: RunId(0), time_ns, track: None, kind };
     profile.marks = vec![mark(0, MarkKind::Stop), mark(100 * MS, MarkKind::Start)];
     let text = written(|out| summary::write(&profile, &plain(100), out));
     assert_has_lines(&text, &["python3 app.py: 2.00 s of CPU time in 2.00 s recorded out of 2.10 s"]);
@@ -131,9 +131,17 @@ fn ranks_show_their_waiting_and_their_imbalance() {
     assert_has_lines(
         &report(Options { shape: Shape::Imbalance, ..Options::default() }),
         &[
-            "Minimum Mean Maximum On rank Self time per rank Where",
+            "Your functions, with the libraries that they call",
+            "Minimum Mean Maximum On rank Function Where",
             "2.10 s 2.10 s 2.10 s 0 all",
             "100 ms 850 ms 1.60 s 0 waiting in MPI",
+            "500 ms 1.25 s 2.00 s 1 solve app.py:1",
+            "",
+            "Your lines, with the libraries that they call",
+            "Minimum Mean Maximum On rank Line Code",
+            "500 ms 1.25 s 2.00 s 1 app.py:3 solve",
+            "",
+            "Minimum Mean Maximum On rank Self time per rank Where",
             "500 ms 1.25 s 2.00 s 1 solve app.py:1",
             "100 ms 850 ms 1.60 s 0 PMPI_Barrier libmpi.so",
         ],

@@ -1,8 +1,8 @@
 //! Code objects: their names and line tables, and a key that outlives their address.
 
 use super::{Fields, Layout};
-use crate::record::{CodeHeader, Span};
 use crate::{Memory, hash};
+use protocol::record::{CodeHeader, Span};
 
 const MAX_NAME_CHARACTERS: u64 = 4096;
 const MAX_LINE_TABLE_BYTES: u64 = 8 << 20;
@@ -15,6 +15,13 @@ pub struct Text {
     pub bytes: Span,
     /// Bytes for each character, or 0 for a byte string.
     pub width: u16,
+}
+
+impl Text {
+    /// `address` must be that of a string.
+    pub fn read(memory: &impl Memory, layout: &Layout, address: u64) -> Option<Self> {
+        text(Fields(memory, address), layout)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -70,7 +77,7 @@ fn bytes(object: Fields<impl Memory>, layout: &Layout) -> Option<Span> {
     Some(Span { address: object.address(layout.bytes_data), len: object.word(layout.object_size)? })
 }
 
-fn text(object: Fields<impl Memory>, layout: &Layout) -> Option<Text> {
+pub(super) fn text(object: Fields<impl Memory>, layout: &Layout) -> Option<Text> {
     let characters = object.word(layout.object_size)?.min(MAX_NAME_CHARACTERS);
     if !layout.version.at_least(3, 0) {
         return Some(Text { bytes: Span { address: object.address(layout.bytes_data), len: characters }, width: 0 });

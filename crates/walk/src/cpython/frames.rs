@@ -36,11 +36,23 @@ pub fn walk(
     if runtime.layout.version.at_least(3, 11) { walker.inline_frames(&mut visit) } else { walker.objects(&mut visit) }
 }
 
+/// The frame of a coroutine or a generator, which is on no thread's stack.
+pub fn suspended_frame(memory: &impl Memory, runtime: &Runtime, address: u64) -> Option<Step> {
+    let walker = Walker { memory, runtime, layout: &runtime.layout, state: Fields(memory, 0) };
+    match runtime.layout.version.at_least(3, 11) {
+        true => walker.started_frame(&Fields(memory, address), OWNED_BY_GENERATOR)?,
+        false => walker.object(&Fields(memory, address)),
+    }
+}
+
 pub(super) fn is_running(memory: &impl Memory, layout: &Layout, state: u64) -> bool {
     let state = Fields(memory, state);
     if layout.thread_frame == 0 {
-        // The frame in a new `cframe` may not be filled in yet, but the `cframe` shows that code is running.
-        return state.word(layout.thread_cframe).is_some_and(|cframe| !is_root(state.1, cframe));
+        // The frame in a new `cframe` may not be filled in yet, but the `cframe` shows that code is running. Only a
+        // program that was compiled as a whole has frames in the root one.
+        let has_frame = |cframe| Fields(memory, cframe).word(layout.cframe_frame).is_some_and(|frame| frame != 0);
+        let cframe = state.word(layout.thread_cframe).filter(|&cframe| cframe != 0);
+        return cframe.is_some_and(|cframe| !is_root(state.1, cframe) || has_frame(cframe));
     }
     state.word(layout.thread_frame).is_some_and(|frame| frame != 0 && Some(frame) != base_frame(&state, layout))
 }
@@ -64,7 +76,6 @@ impl<M: Memory> Walker<'_, M> {
     /// Up to 3.10, each frame is an object and has a native frame of its own.
     fn objects(&self, visit: &mut impl FnMut(Step) -> Option<()>) -> Option<()> {
         let layout = self.layout;
-        let unit = if layout.version.at_least(3, 10) { CODE_UNIT as i32 } else { 1 };
         if layout.thread_cframe != 0 {
             let outer =
                 |&cframe: &u64| Fields(self.memory, cframe).word(layout.cframe_previous).filter(|&next| next > cframe);
@@ -77,11 +88,17 @@ impl<M: Memory> Walker<'_, M> {
         while address != 0 {
             guard.pass(address)?;
             let frame = Fields(self.memory, address);
-            let position = frame.int(layout.frame_instruction)?.checked_mul(unit)?;
-            visit(Step::Frame { address, code: self.code_of(&frame)?, position })?;
+            visit(self.object(&frame)?)?;
             address = frame.word(layout.frame_previous)?;
         }
         Some(())
+    }
+
+    #[inline(always)]
+    fn object(&self, frame: &Fields<M>) -> Option<Step> {
+        let unit = if self.layout.version.at_least(3, 10) { CODE_UNIT as i32 } else { 1 };
+        let position = frame.int(self.layout.frame_instruction)?.checked_mul(unit)?;
+        Some(Step::Frame { address: frame.1, code: self.code_of(frame)?, position })
     }
 
     /// From 3.11, one native frame runs a whole run of frames.
@@ -95,8 +112,8 @@ impl<M: Memory> Walker<'_, M> {
         };
         let end = base_frame(&self.state, layout)?;
         let mut guard = LoopGuard::default();
-        // Frames can be linked in without an eval frame, as by `throw`, but never outside all of them.
-        let mut anchored = false;
+        // Frames can be linked in without an eval frame, as by `throw`, but only compiled code's outside all of them.
+        let (mut anchored, mut root) = (false, 0);
         while address != end && address != 0 {
             guard.pass(address)?;
             let frame = Fields(self.memory, address);
@@ -112,9 +129,17 @@ impl<M: Memory> Walker<'_, M> {
             } else if anchored {
                 anchored = self.leave_cframe(&mut cframe, previous, visit)?;
             }
-            address = previous;
+            (root, address) = (address, previous);
         }
-        anchored.then_some(())
+        (anchored || self.is_compiled(&Fields(self.memory, root))?).then_some(())
+    }
+
+    /// Nuitka's frames claim to belong to a generator or a frame object. A real generator's code has a prologue.
+    #[cold]
+    fn is_compiled(&self, frame: &Fields<M>) -> Option<bool> {
+        let has_object =
+            frame.1 != 0 && (OWNED_BY_GENERATOR..OWNED_BY_C_STACK).contains(&frame.byte(self.layout.frame_owner)?);
+        Some(has_object && Fields(self.memory, self.code_of(frame)?).int(self.layout.code_first_traceable)? == 0)
     }
 
     /// On 3.11 an entry frame ends the run of the innermost `cframe`, if the next `cframe` goes on from there.

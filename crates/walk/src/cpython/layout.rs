@@ -1,6 +1,6 @@
 //! The offsets that the walker needs.
 
-use crate::record::plain_data;
+use protocol::plain_data;
 
 plain_data! {
     /// Major times 100, plus minor: 3.12 is 312.

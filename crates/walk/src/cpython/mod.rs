@@ -1,19 +1,25 @@
 //! CPython's data structures: one table of offsets for each version, and one walker for all of them.
 
 mod code;
+mod entries;
 mod frames;
 mod gil;
 mod layout;
 pub mod lines;
+mod objects;
 mod tables;
+mod thread_name;
 mod threads;
 
 pub use code::{CodeObject, Text};
-pub use frames::{Step, walk};
+pub(crate) use entries::entries;
+pub use frames::{Step, suspended_frame, walk};
 pub use gil::gil_holder;
 pub use layout::{Layout, Runtime, Version};
+pub use objects::ObjectLayout;
 pub use tables::{Build, DebugOffsets};
-pub use threads::{ThreadStates, threads};
+pub(crate) use thread_name::thread_name;
+pub use threads::{ThreadStates, thread_states, threads};
 
 use crate::Memory;
 

@@ -1,6 +1,6 @@
 //! The layout of each version on 64-bit Linux, as its changes from the one before.
 //!
-//! `tests/test_layouts.py` checks every table against real headers. To add a version, add its table here.
+//! `tests/runtimes/test_layouts.py` checks every table against real headers. To add a version, add its table here.
 
 use super::{Layout, Version};
 

@@ -12,6 +12,11 @@ const MAX_THREADS: usize = 1 << 16;
 
 /// The `pthread_t` of each thread state in each interpreter.
 pub fn threads<'a>(memory: &'a impl Memory, runtime: &'a Runtime) -> impl Iterator<Item = u64> + 'a {
+    thread_states(memory, runtime).map(|(_, pthread)| pthread)
+}
+
+/// The address of each of those states, and its `pthread_t`.
+pub fn thread_states<'a>(memory: &'a impl Memory, runtime: &'a Runtime) -> impl Iterator<Item = (u64, u64)> + 'a {
     let layout = &runtime.layout;
     let list = move |first: Option<u64>, next: u16, limit: usize| {
         let follow = move |&item: &u64| Fields(memory, item).word(next);
@@ -22,7 +27,7 @@ pub fn threads<'a>(memory: &'a impl Memory, runtime: &'a Runtime) -> impl Iterat
             list(Fields(memory, one).word(layout.interpreter_threads), layout.thread_next, MAX_THREADS)
         })
         .take(MAX_THREADS)
-        .filter_map(move |state| Fields(memory, state).word(layout.thread_id))
+        .filter_map(move |state| Some((state, Fields(memory, state).word(layout.thread_id)?)))
 }
 
 /// The states of one thread. It remembers the last one, since a list of hundreds is slow to search.

@@ -2,7 +2,7 @@
 
 use super::Runtime;
 use crate::Memory;
-use crate::record::plain_data;
+use protocol::plain_data;
 
 /// The map is a skip list. A node has its code's address, that of its data, and then its links, lowest first.
 const LINKS: u64 = 16;

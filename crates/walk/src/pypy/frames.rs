@@ -4,7 +4,7 @@ use super::heap::{self, ARRAY_ITEMS, ARRAY_LENGTH};
 use super::{Runtime, entry};
 use crate::Memory;
 use crate::cpython::CodeObject;
-use crate::record::PythonEntry;
+use protocol::record::PythonEntry;
 
 // What RPython fixes for every build.
 const THREAD_READY: u32 = 42;
@@ -23,7 +23,7 @@ const MAX_VARIABLES: u64 = 128;
 /// With fewer roots above its own, compiled code is the leaf or has called only a small helper.
 const ROOTS_OF_A_LEAF: usize = 2;
 /// Numbers outside it are not worth a fault.
-const HEAP: core::ops::Range<u64> = 1 << 32..1 << 47;
+const HEAP: core::ops::Range<u64> = 1 << 32..1 << 48;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {

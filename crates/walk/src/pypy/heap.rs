@@ -3,7 +3,7 @@
 use super::Runtime;
 use crate::Memory;
 use crate::cpython::{CodeObject, Text};
-use crate::record::Span;
+use protocol::record::Span;
 
 // What RPython fixes for every build.
 /// The header of an object that has moved. The next word says where to.

@@ -1,6 +1,9 @@
 //! Where one build keeps what the walker reads.
 
-use crate::record::plain_data;
+use protocol::plain_data;
+
+use crate::cpython::Version;
+use crate::cpython::lines::{self, LineRange};
 
 macro_rules! layout {
     ($($(#[$meaning:meta])* $name:ident,)*) => {
@@ -57,8 +60,20 @@ layout! {
     saved_top,
     /// The first link of the JIT's map of its code, from the library's start; or 0.
     code_map,
+    /// Not 0 if that map tells which functions are inlined.
+    map_has_inlining,
     /// The array of weak references to all code objects, from the library's start; or 0.
     code_list,
+}
+
+impl Layout {
+    /// Decodes a line table of this build.
+    pub fn line_ranges(&self, table: &[u8], first_line: u32) -> impl Iterator<Item = LineRange> {
+        let is_own = self.own_line_tables != 0;
+        let own = is_own.then(|| super::lines::ranges(table, first_line));
+        let like_cpython = (!is_own).then(|| lines::ranges(Version(self.version as _), table, first_line));
+        own.into_iter().flatten().chain(like_cpython.into_iter().flatten())
+    }
 }
 
 plain_data! {

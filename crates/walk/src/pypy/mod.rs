@@ -4,18 +4,19 @@
 //! Its *frames* have the lines, but live in the moving heap, and compiled code leaves holes in their chain.
 
 mod code_map;
+mod entries;
 mod frames;
 mod heap;
 mod layout;
 pub mod lines;
 
 pub use code_map::{MappedCode, MappedFrame};
+pub(crate) use entries::entries;
 pub use frames::{Step, Thread};
 pub use layout::{Layout, Runtime};
+pub use protocol::record::LogHeader;
 
-use crate::record::plain_data;
-
-/// Further values of [`PythonEntry::kind`](crate::record::PythonEntry::kind). A sample has the frames, then the calls.
+/// Further values of [`PythonEntry::kind`](protocol::record::PythonEntry::kind). A sample has the frames, then the calls.
 pub mod entry {
     /// A call that the interpreter made, with its code.
     pub const INTERPRETED_CALL: u32 = 16;
@@ -32,21 +33,6 @@ pub mod entry {
 /// The sections of `PYPYLOG` that map machine code to source lines. The shorter `jit-backend` would put counters into
 /// the generated code.
 pub const LOG_SECTIONS: &[u8] = b"jit-log-opt,jit-backend-addr";
-
-plain_data! {
-    /// A piece of the JIT's log. Followed by its bytes.
-    pub struct LogHeader {
-        /// Names one process's log. If it is 0 there is none, and the bytes stand in for it: a [`MappedCode`], its
-        /// frames and its machine code.
-        pub log: u64,
-        /// The log that this one continues, after a `fork`.
-        pub parent: u64,
-        /// Not 0 if the bytes are not text, but the machine code at this address.
-        pub code_address: u64,
-        /// Not 0 if text is missing before this piece.
-        pub follows_loss: u64,
-    }
-}
 
 /// The hexadecimal number after a label, in a line such as `  gc table: 0x7f00`.
 pub fn labelled_address(line: &[u8], label: &[u8]) -> Option<u64> {

@@ -85,6 +85,16 @@ fn half_built_chains_fail_as_a_whole() {
     }
 }
 
+#[test]
+fn only_compiled_code_may_have_frames_outside_every_eval_frame() {
+    let (mut heap, layout) = (Heap::new(), runtime(312).layout);
+    heap.set(OUTER, layout.frame_previous, 0);
+    heap.set(OUTER, layout.frame_owner, 1);
+    assert_eq!(heap.steps(), None, "a generator that is being resumed");
+    heap.set(CODE, layout.code_first_traceable, 0);
+    assert_eq!(heap.steps(), Some(vec![frame(INNER, 6), frame(OUTER, 10)]));
+}
+
 proptest! {
     #![proptest_config(crate::config())]
 

@@ -1,6 +1,5 @@
 mod frames;
 mod lines;
-mod ring;
 
 /// Seeded, so that a failure can be repeated.
 fn config() -> proptest::test_runner::Config {

@@ -5,8 +5,9 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use anyhow::{Context, Result, anyhow};
+use profile::memory::MemoryChange;
 use profile::recording::{self, Detail, Writer};
-use profile::{Activity, Ending, Mark, MarkKind, ProcessId, Profile, Run, Source, StackId, Table, filter};
+use profile::{Activity, Ending, MarkKind, ProcessId, Profile, Run, Source, StackId, Table, filter};
 
 /// The input is a series of parts, each after its length: the recording, and then names and texts of files by turns.
 #[derive(clap::Args)]
@@ -26,6 +27,10 @@ pub struct Cut {
     #[arg(long, value_name = "NS")]
     late_children: Option<u64>,
 
+    /// A kernel's file for a notebook's cell, and that cell's number
+    #[arg(long, value_name = "FILE=NUMBER")]
+    cell: Vec<String>,
+
     /// Words to show in place of the process's command
     #[arg(long)]
     title: Option<String>,
@@ -40,8 +45,15 @@ impl Cut {
         let profile = recording::read(recording, Detail::Samples);
 
         let mut profile = self.apply(profile.map_err(|error| anyhow!("the block's recording {error}"))?)?;
-        add_sources(&mut profile, &std::iter::from_fn(|| parts.next().zip(parts.next())).collect());
+        let texts: Vec<_> = std::iter::from_fn(|| parts.next().zip(parts.next())).collect();
+        add_sources(&mut profile, &texts.iter().copied().collect());
+        let file = |&(path, text): &(&[u8], &[u8])| profile::SourceFile {
+            path: String::from_utf8_lossy(path).into(),
+            source: Source::Bytes(text.into()),
+        };
+        profile = profile::place_shipped(profile, &texts.iter().map(file).collect::<Vec<_>>());
         self.root.iter().for_each(|path| start_stacks_at(&mut profile, path));
+        name_cells(&mut profile, &self.cell.iter().filter_map(|cell| cell.rsplit_once('=')).collect());
         self.late_children.iter().for_each(|&children_ns| super::late::explain(&mut profile, children_ns));
         if let Some(title) = &self.title {
             let command: Vec<_> = title.split(' ').map(String::from).collect();
@@ -62,12 +74,13 @@ impl Cut {
             let lost = profile.samples.iter_mut().filter(|sample| sample.activity == Activity::Lost);
             lost.for_each(|sample| sample.time_ns = sample.time_ns.min(span.end.saturating_sub(1)).max(span.start));
         } else {
-            let thread = begin.and_then(|mark| mark.thread);
+            let thread = begin.and_then(|mark| mark.track);
             let thread = thread.context("the recording has no start of this block; its disk may be full")?;
-            let family = descendants(&profile, profile.threads[thread].process);
-            let is_family = profile.threads.map(|thread| family[thread.process]);
-            profile.samples.retain(|sample| is_family[sample.thread]);
-            profile.marks.retain(|mark| mark.thread.is_none_or(|thread| is_family[thread]));
+            let family = descendants(&profile, profile.tracks[thread].process);
+            let is_family = profile.tracks.map(|thread| family[thread.process]);
+            profile.samples.retain(|sample| is_family[sample.track]);
+            profile.marks.retain(|mark| mark.track.is_none_or(|thread| is_family[thread]));
+            profile.memory_events.retain(|event| family[event.process]);
             // What held the machine back is known only for the whole run.
             profile.runs = profile.runs.map(|run| Run { ending: None, ..run.clone() });
         }
@@ -98,36 +111,34 @@ fn shift(profile: &mut Profile, span: &Range<u64>) {
     let duration_ns = span.end.saturating_sub(span.start);
     let within = |time_ns: u64| time_ns.saturating_sub(span.start).min(duration_ns);
     let was_paused = profile.marks.iter().any(|mark| mark.kind == MarkKind::Stop && span.contains(&mark.time_ns));
-    profile.marks = regions_in(std::mem::take(&mut profile.marks), span);
+    profile.marks.retain(|mark| mark.kind.region().is_some());
     profile.marks.iter_mut().for_each(|mark| mark.time_ns = within(mark.time_ns));
     profile.samples.iter_mut().for_each(|sample| sample.time_ns = within(sample.time_ns));
+    // Resident memory is told only when it changes, so the last reading from before holds at the start.
+    let is_reading = |change| matches!(change, MemoryChange::Resident { .. } | MemoryChange::Exit);
+    let before = profile.memory_events.iter().filter(|event| event.time_ns < span.start && is_reading(event.change));
+    let resident_at_start: HashMap<_, _> = before.map(|&event| (event.process, event)).collect();
+    profile.memory_events.retain(|event| match event.change {
+        MemoryChange::Untouched { .. } => event.time_ns >= span.start,
+        _ => span.contains(&event.time_ns) || resident_at_start.get(&event.process) == Some(event),
+    });
+    for event in &mut profile.memory_events {
+        event.time_ns = within(event.time_ns);
+        // The kernel's high-water mark may be from before the block.
+        if let MemoryChange::Resident { peak_bytes, .. } = &mut event.change {
+            *peak_bytes = 0;
+        }
+    }
     profile.processes =
         profile.processes.map(|process| profile::Process { started_ns: within(process.started_ns), ..process.clone() });
     profile.runs = profile.runs.map(|run| {
         let mut run = run.clone();
         run.started_unix_ns = run.started_unix_ns.saturating_add(span.start);
-        run.notes.extend(was_paused.then(|| "Sampling was paused from elsewhere for a part of this block.".into()));
+        run.notes.extend(was_paused.then_some(profile::Note::BlockPaused));
         let (steal_ns, throttled_ns) = run.ending.as_ref().map_or((0, 0), |end| (end.steal_ns, end.throttled_ns));
         run.ending = Some(Ending { duration_ns, exit: None, steal_ns, throttled_ns });
         run
     });
-}
-
-/// The marks of the regions that overlap the span.
-fn regions_in(marks: Vec<Mark>, span: &Range<u64>) -> Vec<Mark> {
-    let mut kept: Vec<Mark> = Vec::new();
-    for mark in marks.into_iter().filter(|mark| mark.time_ns <= span.end) {
-        match &mark.kind {
-            MarkKind::RegionEnd(name) if mark.time_ns < span.start => {
-                let begin = MarkKind::RegionBegin(name.clone());
-                let opened = kept.iter().rposition(|open| open.thread == mark.thread && open.kind == begin);
-                opened.map(|position| kept.remove(position));
-            }
-            MarkKind::RegionBegin(_) | MarkKind::RegionEnd(_) => kept.push(mark),
-            MarkKind::Start | MarkKind::Stop | MarkKind::Reset => {}
-        }
-    }
-    kept
 }
 
 /// Gives their text to files that only the interpreter has, such as a notebook's cells.
@@ -137,6 +148,17 @@ fn add_sources(profile: &mut Profile, texts: &HashMap<&[u8], &[u8]>) {
             profile::SourceFile { path: file.path.clone(), source: Source::Bytes(text.to_vec()) }
         }
         _ => file.clone(),
+    });
+}
+
+/// A kernel names a cell after a temporary file that does not exist. It gets the name that it has in a terminal.
+fn name_cells(profile: &mut Profile, numbers: &HashMap<&str, &str>) {
+    profile.files = profile.files.map(|file| match numbers.get(file.path.as_str()) {
+        Some(number) => {
+            let path = format!("<ipython-input-{number}-{}>", file.name().trim_end_matches(".py"));
+            profile::SourceFile { path, source: file.source.clone() }
+        }
+        None => file.clone(),
     });
 }
 

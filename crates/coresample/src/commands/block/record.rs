@@ -10,12 +10,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use capture::{Session, Subject, late};
+use capture::{Subject, late};
+use recorder::{Pipeline, Plan};
 
 use crate::agent;
 use crate::output::{Output, nameless_file};
-use crate::recorder::sampling::{EngineChoice, Sampling, Timing};
-use crate::recorder::{self, Pipeline, Plan};
+use crate::recording;
+use crate::recording::sampling::{EngineChoice, Memory, Sampling};
 
 #[derive(clap::Args)]
 pub struct Record {
@@ -24,6 +25,9 @@ pub struct Record {
 
     #[command(flatten)]
     sampling: Sampling,
+
+    #[command(flatten)]
+    memory: Memory,
 
     /// Without this, it starts another of itself and ends, so that the program's own `wait` never meets the recorder
     #[arg(long)]
@@ -40,23 +44,28 @@ impl Record {
             self.sampling.engine != EngineChoice::Ptrace,
             "a block needs the agent; use `coresample attach` instead"
         );
-        let method = self.sampling.with_agent(&Timing::default())?;
-        let agent = agent::install()?;
-        let session = Session::create(method.settings.rate)?;
-        let invitation = late::invite(self.pid, &session)?;
+        let workers = late::earlier_workers(self.pid);
+        let mut method = self.sampling.with_late_agent()?;
+        self.memory.apply(&mut method)?;
+        let (mut session, agent) = agent::prepare(&method.settings)?;
+        let invitation = late::invite(self.pid, &mut session)?;
         let file = nameless_file();
         let mut file = file.context("cannot make a temporary file; set TMPDIR to a folder that can be written")?;
         let mut output = Output::open(Some(format!("/dev/fd/{}", file.as_raw_fd()).into()))?;
 
         let mut plan = Plan::new(&invitation.command, method);
-        let listener = recorder::listen(self.pid, &mut plan);
+        let listener = recording::listen(self.pid, &mut plan);
         let await_end = || io::copy(&mut io::stdin(), &mut io::sink()).ok().and(None);
-        let pipeline = Pipeline::start(plan, Subject::Agents(session, Box::new(await_end)))?;
+        let subject = match workers.is_empty() {
+            true => Subject::Agents(session, Box::new(await_end)),
+            false => Subject::Block(session, Box::new(await_end), workers),
+        };
+        let pipeline = Pipeline::start(plan, subject)?;
         let mut out = io::stdout().lock();
         out.write_all(&[b"", agent.as_os_str().as_bytes(), invitation.session.as_bytes(), b"\0"].join(&0))?;
         out.flush()?;
 
-        recorder::record(pipeline, listener, &mut output);
+        recording::record(pipeline, listener, &mut output);
         output.present(None)?;
         out.write_all(b"\0")?;
         io::copy(&mut file, &mut out)?;

@@ -1,5 +1,6 @@
 //! Disassembly, one module for each architecture. A recording may come from any of them, whatever runs this code.
 
+mod aarch64;
 mod x86_64;
 
 use std::ops::Range;
@@ -16,6 +17,7 @@ pub fn disassemble(architecture: &str, address: u64, bytes: &[u8]) -> Option<Vec
     address.checked_add(bytes.len() as u64)?;
     match architecture {
         "x86_64" => Some(x86_64::disassemble(address, bytes)),
+        "aarch64" => Some(aarch64::disassemble(address, bytes)),
         _ => None,
     }
 }

@@ -43,7 +43,7 @@ pub struct Edge {
     pub from: usize,
     pub to: usize,
     pub label: String,
-    /// Of all the time.
+    /// Of the whole.
     pub fraction: f32,
     /// Some of it passes through functions that were left out.
     pub indirect: bool,
@@ -63,27 +63,27 @@ impl Graph {
     pub fn new(profile: &Profile) -> Self {
         let tree = CallTree::new(profile);
         let functions = tree.functions();
-        let kept = worth_drawing(functions.clone(), tree.whole.ns);
-        let hottest_ns = functions.first().map_or(0, |(_, cost)| cost.own.ns);
+        let kept = worth_drawing(functions.clone(), tree.whole.value);
+        let hottest = functions.first().map_or(0, |(_, cost)| cost.own.value);
 
         let labels = Labels::new(profile);
         let mut nodes = vec![root(profile, &kept, functions.len())];
         let mut node_of = profile.functions.map(|_| None);
         for (id, cost) in kept {
             node_of[id] = Some(nodes.len());
-            nodes.push(function_node(&tree, &labels, id, cost, hottest_ns));
+            nodes.push(function_node(&tree, &labels, id, cost, hottest));
         }
         Self { edges: prune(calls(&tree, &node_of), nodes.len()), nodes }
     }
 }
 
-/// `functions` come by falling self time. The first get half of the places, so that a long chain of callers cannot
+/// `functions` come by falling self weight. The first get half of the places, so that a long chain of callers cannot
 /// crowd them out.
-fn worth_drawing(mut functions: Vec<(FunctionId, Cost)>, total_ns: u64) -> Vec<(FunctionId, Cost)> {
-    let least_ns = ((total_ns as f64 * LIGHTEST_FUNCTION) as u64).max(1);
-    let hot = functions.iter().take(MAX_FUNCTIONS / 2).take_while(|(_, cost)| cost.own.ns >= least_ns).count();
-    functions[hot..].sort_by_key(|(_, cost)| Reverse(cost.total.ns));
-    let heavy = functions.iter().take_while(|(_, cost)| cost.total.ns >= least_ns).count();
+fn worth_drawing(mut functions: Vec<(FunctionId, Cost)>, total: u64) -> Vec<(FunctionId, Cost)> {
+    let least = ((total as f64 * LIGHTEST_FUNCTION) as u64).max(1);
+    let hot = functions.iter().take(MAX_FUNCTIONS / 2).take_while(|(_, cost)| cost.own.value >= least).count();
+    functions[hot..].sort_by_key(|(_, cost)| Reverse(cost.total.value));
+    let heavy = functions.iter().take_while(|(_, cost)| cost.total.value >= least).count();
     // In a flat profile no leaf passes the bar, and the heaviest are still better than none.
     functions.truncate(if hot == 0 { MAX_FUNCTIONS } else { heavy.min(MAX_FUNCTIONS) });
     functions
@@ -91,7 +91,7 @@ fn worth_drawing(mut functions: Vec<(FunctionId, Cost)>, total_ns: u64) -> Vec<(
 
 fn root(profile: &Profile, kept: &[(FunctionId, Cost)], functions: usize) -> Node {
     let title = captions::title(profile);
-    let shown = captions::share(kept.iter().map(|(_, cost)| cost.own.ns).sum(), profile.total_ns());
+    let shown = captions::share(kept.iter().map(|(_, cost)| cost.own.value).sum(), profile.total(), profile.unit());
     let functions = figures::counted(functions as u64, "function");
     Node {
         name: captions::shortened(&title, LONGEST_LINE),
@@ -103,18 +103,19 @@ fn root(profile: &Profile, kept: &[(FunctionId, Cost)], functions: usize) -> Nod
     }
 }
 
-fn function_node(tree: &CallTree, labels: &Labels, id: FunctionId, cost: Cost, hottest_ns: u64) -> Node {
+fn function_node(tree: &CallTree, labels: &Labels, id: FunctionId, cost: Cost, hottest: u64) -> Node {
     let function = &tree.profile.functions[id];
-    let (home, own_ns, total_ns) = (captions::shortened(&labels.home(id), LONGEST_LINE), cost.own.ns, cost.total.ns);
+    let (home, own, total) = (captions::shortened(&labels.home(id), LONGEST_LINE), cost.own.value, cost.total.value);
     let place = (!home.is_empty()).then(|| format!("{home} · {}", function.layer.name()));
-    let own = (own_ns > 0).then(|| format!("self {}", captions::share(own_ns, tree.whole.ns)));
-    let total = (total_ns > own_ns).then(|| format!("total {}", captions::share(total_ns, tree.whole.ns)));
-    // The square root makes the name's area grow as the self time does.
-    let heat = (own_ns as f32 / hottest_ns.max(1) as f32).sqrt();
+    let own_line = (own > 0).then(|| format!("self {}", captions::share(own, tree.whole.value, tree.profile.unit())));
+    let total_line =
+        (total > own).then(|| format!("total {}", captions::share(total, tree.whole.value, tree.profile.unit())));
+    // The square root makes the name's area grow as the self weight does.
+    let heat = (own as f32 / hottest.max(1) as f32).sqrt();
     let color = palette::of(function.layer);
     Node {
         name: captions::shortened(&function.name, LONGEST_LINE),
-        details: [place, own, total].into_iter().flatten().collect(),
+        details: [place, own_line, total_line].into_iter().flatten().collect(),
         tooltip: captions::shortened(function.full_name.as_ref().unwrap_or(&function.name), LONGEST_TOOLTIP),
         font_size: 12.0 + (18.0 * heat).round(),
         fill: color.mixed(palette::PAPER, 0.75 * (1.0 - heat)),
@@ -132,14 +133,14 @@ fn calls(tree: &CallTree, node_of: &Table<FunctionId, Option<usize>>) -> Vec<Edg
         Some((caller.and_then(|frame| node_of[profile.frames[frame].function]).unwrap_or(ROOT), node(stack)?))
     };
     let after_gap = |&stack: &StackId| {
-        tree.cost(stack).total.ns > 0 && profile.stacks[stack].parent.is_some_and(|parent| node(parent).is_none())
+        tree.cost(stack).total.value > 0 && profile.stacks[stack].parent.is_some_and(|parent| node(parent).is_none())
     };
     let indirect: FxHashSet<_> = profile.stacks.iter().map(|(id, _)| id).filter(after_gap).filter_map(ends).collect();
 
     let mut calls = tree.by_stack(ends);
-    calls.sort_by_key(|(_, cost)| Reverse(cost.total.ns));
+    calls.sort_by_key(|(_, cost)| Reverse(cost.total.value));
     let edge = |((from, to), Cost { total, .. })| {
-        let (label, fraction) = (figures::duration(total.ns), total.share_of(tree.whole) as f32);
+        let (label, fraction) = (profile.unit().format(total.value), total.share_of(tree.whole) as f32);
         Edge { from, to, label, fraction, indirect: indirect.contains(&(from, to)) }
     };
     calls.into_iter().map(edge).collect()

@@ -1,4 +1,6 @@
 //! pprof's gzipped protocol buffer, with lines, inlined frames, and labels for the thread and the layer.
+//!
+//! The heap has the four columns of Go's heap profiles.
 
 mod message;
 
@@ -7,7 +9,7 @@ use std::io::{self, BufWriter, Write};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use profile::{FileId, FrameFlags, FrameId, FunctionId, Profile, StackId, Table, ThreadId};
+use profile::{FileId, FrameFlags, FrameId, FunctionId, Metric, Profile, Sample, StackId, Table, TrackId};
 use prost::Message;
 use rustc_hash::FxHashMap;
 
@@ -19,12 +21,51 @@ use crate::labels::Labels;
 /// pprof takes the first mapping for the main program. It holds the frames that have no module.
 const MAIN_MAPPING: u64 = 1;
 
+/// One value of each of pprof's samples.
+struct Column {
+    name: &'static str,
+    unit: &'static str,
+    metric: Metric,
+    value: fn(&Sample) -> f64,
+}
+
+/// The metrics that a profile needs, to be written with `shown` as its own. Their order is that of the columns.
+pub fn metrics(shown: Metric) -> Vec<Metric> {
+    match shown {
+        Metric::Allocated => vec![shown, Metric::Retained],
+        _ if shown.is_heap() => vec![Metric::Allocated, shown],
+        _ => vec![shown],
+    }
+}
+
+/// A count and an amount for each metric.
+fn columns(profile: &Profile) -> Vec<Column> {
+    let pair = |metric: Metric| {
+        let (count, amount) = match metric {
+            Metric::Time => ("samples", profile.clock().name()),
+            Metric::Resident | Metric::Stall | Metric::ThreadTime => ("samples", metric.name()),
+            Metric::Allocated => ("alloc_objects", "alloc_space"),
+            Metric::Peak | Metric::Retained | Metric::Live => ("inuse_objects", "inuse_space"),
+        };
+        let counted =
+            |sample: &Sample| if sample.metric.is_heap() { sample.estimate.blocks.into() } else { sample.count.into() };
+        [
+            Column { name: count, unit: "count", metric, value: counted },
+            Column { name: amount, unit: metric.unit().name(), metric, value: |sample| sample.value as f64 },
+        ]
+    };
+    metrics(profile.metric).into_iter().flat_map(pair).collect()
+}
+
+/// `profile` may have the samples of several metrics, and should have those of [`metrics`].
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-    let mut totals = BTreeMap::<(ThreadId, StackId), [u64; 2]>::new();
+    let columns = columns(profile);
+    let mut totals = BTreeMap::<(TrackId, StackId), Vec<f64>>::new();
     for sample in &profile.samples {
-        let [count, weight_ns] = totals.entry((sample.thread, sample.stack)).or_default();
-        *count += u64::from(sample.count);
-        *weight_ns += sample.weight_ns;
+        for (index, column) in columns.iter().enumerate().filter(|(_, column)| column.metric == sample.metric) {
+            let sums = totals.entry((sample.track, sample.stack)).or_insert_with(|| vec![0.0; columns.len()]);
+            sums[index] += (column.value)(sample);
+        }
     }
 
     let mut out = BufWriter::new(GzEncoder::new(out, Compression::fast()));
@@ -32,10 +73,11 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     // Messages written one after another are read as one, so the samples need not be in memory together.
     for ((thread, stack), values) in totals {
         let (locations, labels) = (tables.locations(stack), tables.labels(thread, stack));
-        let samples = vec![message::Sample { locations, values: values.to_vec(), labels }];
+        let samples =
+            vec![message::Sample { locations, values: values.iter().map(|sum| sum.round() as u64).collect(), labels }];
         out.write_all(&message::Profile { samples, ..Default::default() }.encode_to_vec())?;
     }
-    out.write_all(&tables.finish().encode_to_vec())?;
+    out.write_all(&tables.finish(&columns).encode_to_vec())?;
     out.into_inner()?.finish().map(drop)
 }
 
@@ -99,11 +141,11 @@ impl<'a> Tables<'a> {
         message::Line { function: id, line: frame.line }
     }
 
-    fn labels(&mut self, thread: ThreadId, stack: StackId) -> Vec<message::Label> {
+    fn labels(&mut self, thread: TrackId, stack: StackId) -> Vec<message::Label> {
         let profile = self.profile;
         let labels = [
-            ("thread", self.labels.thread(thread).to_owned()),
-            ("tid", profile.threads[thread].tid.to_string()),
+            ("thread", self.labels.track(thread).to_owned()),
+            ("tid", profile.tracks[thread].tid.to_string()),
             ("process", captions::process(profile, thread)),
             ("layer", profile.leaf_layer(stack).name().to_owned()),
         ];
@@ -129,19 +171,27 @@ impl<'a> Tables<'a> {
         self.message.mappings.push(mapping);
     }
 
-    fn finish(mut self) -> message::Profile {
+    fn finish(mut self, columns: &[Column]) -> message::Profile {
         let profile = self.profile;
         self.add_mapping(profile.processes.rows().first().map_or("", |process| &process.executable), &[]);
         profile.modules.rows().iter().for_each(|module| self.add_mapping(&module.path, &module.build_id));
 
-        let count = message::ValueType { kind: self.text("samples"), unit: self.text("count") };
-        let kind = self.text(profile.clock().name());
-        let time = message::ValueType { kind, unit: self.text("nanoseconds") };
+        let mut value_type = |name, unit| message::ValueType { kind: self.text(name), unit: self.text(unit) };
+        let sample_types: Vec<_> = columns.iter().map(|column| value_type(column.name, column.unit)).collect();
         let runs = profile.runs.rows();
+        let (period_type, period) = match runs.first() {
+            run if profile.metric.is_heap() => {
+                (value_type("space", "bytes"), run.and_then(|run| run.options.allocation_interval).unwrap_or(0))
+            }
+            _ if profile.metric == Metric::Resident => (sample_types[1], 0),
+            run => (sample_types[1], 1_000_000_000 / u64::from(run.map_or(1, |run| run.rate.max(1)))),
+        };
         message::Profile {
-            sample_types: vec![count, time],
-            period_type: Some(time),
-            period: 1_000_000_000 / u64::from(runs.first().map_or(1, |run| run.rate.max(1))),
+            // Without one, pprof shows the last column.
+            default_sample_type: if profile.metric == Metric::Allocated { sample_types[1].kind } else { 0 },
+            sample_types,
+            period_type: Some(period_type),
+            period,
             started_unix_ns: runs.iter().map(|run| run.started_unix_ns).min().unwrap_or(0),
             duration_ns: runs.iter().filter_map(|run| Some(run.ending.as_ref()?.duration_ns)).max().unwrap_or(0),
             comments: vec![self.text(&captions::title(profile))],

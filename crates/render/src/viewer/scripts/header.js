@@ -1,62 +1,90 @@
 // The top of the page: the headline figures, the search field and the notes.
-import { costs, matchedTime } from "./costs.js";
-import { byId, element, onKeys } from "./dom.js";
-import { formatCount, formatDuration, formatPercent } from "./figures.js";
-import { clock, extent, facts, hasWarning, notes, threads, title } from "./profile.js";
-import { search, state, watch } from "./state.js";
-import { switchTheme } from "./theme.js";
+import { formatAmount } from "./amounts.js";
+import { byId, element, onKeys, withCode } from "./common/dom.js";
+import { capitalized, formatCount, formatDuration } from "./common/figures.js";
+import { state, update, watch } from "./common/store.js";
+import { costs } from "./costs.js";
+import { choose, setFolded } from "./navigation.js";
+import { functionStep, lineStep, pathOf } from "./paths.js";
+import { extent, facts, notes, title, tracks } from "./profile.js";
+import { found, matchedValue } from "./search.js";
+import { totalsBy } from "./splits.js";
+import { share } from "./tags.js";
+import { stacks } from "./tree.js";
 
 export function setUpHeader() {
   Object.assign(byId("title"), { textContent: title, title });
   const icon = `data:image/svg+xml,${encodeURIComponent(byId("logo").outerHTML)}`;
   document.head.append(element("link", { rel: "icon", href: icon }));
-  byId("switch-theme").onclick = switchTheme;
   byId("show-keys").onclick = () => byId("keys").showModal();
   setUpNotes();
-
-  const field = byId("search");
-  field.oninput = () => search(field.value);
-  onKeys(field, { Enter: () => byId("table").focus(), Escape: () => (clearSearch() ? undefined : field.blur()) });
+  setUpSearchField();
   watch(["costs"], drawHeadline);
-  watch(["costs", "matches"], () => {
-    byId("matched").value = state.matches ? `${formatPercent(matchedTime(state.matches), costs.whole.ns)} match` : "";
-  });
 }
 
 /** Returns whether there was a search. */
 export function clearSearch() {
-  const hadQuery = byId("search").value !== "";
-  byId("search").value = "";
-  search("");
+  const hadQuery = state.query !== "";
+  update({ query: "" });
   return hadQuery;
+}
+
+export function startSearch() {
+  byId("search").focus();
+  byId("search").select();
+}
+
+function setUpSearchField() {
+  const field = byId("search");
+  field.oninput = () => update({ query: field.value });
+  onKeys(field, {
+    Enter: ({ shiftKey }) => requestAnimationFrame(() => chooseMatch(shiftKey ? -1 : 1)),
+    ArrowDown: () => byId("table").focus(),
+    Escape: () => (clearSearch() ? undefined : field.blur()),
+  });
+  watch(["query"], () => field.value === state.query || (field.value = state.query));
+  watch(["costs", "query"], () => {
+    byId("matched").value = found.functions ? `${share(matchedValue())} match` : found.isLane ? "in lanes" : "";
+  });
+}
+
+/** Goes through the matches from the heaviest on. If the only ones are inside libraries, it unfolds those. */
+function chooseMatch(direction) {
+  if (!found.frames) return;
+  const matching = [...stacks.frame.keys()].filter(
+    (it) => found.frames[stacks.frame[it]] && costs.stacks.total[it] > 0,
+  );
+  const steps = totalsBy(matching, found.isByLine ? lineStep : functionStep).map(({ key }) => key);
+  if (steps.length > 0) {
+    const now = state.chosen?.steps.length === 1 ? steps.indexOf(state.chosen.steps[0]) : -1;
+    choose(pathOf([steps.at(now < 0 ? 0 : (now + direction) % steps.length)]));
+  } else if (state.isFolded && matchedValue() > 0) {
+    setFolded(false);
+    requestAnimationFrame(() => chooseMatch(direction));
+  }
 }
 
 function drawHeadline() {
   const { start, end } = state.range ?? extent;
   const figures = [
-    [clock[0].toUpperCase() + clock.slice(1), formatDuration(costs.whole.ns)],
-    ["Elapsed", formatDuration(threads.length > 0 ? (end - start) * 1e3 : 0)],
+    [capitalized(state.measure.caption), formatAmount(costs.whole.value, costs.whole.variance)],
+    ["Elapsed", formatDuration(tracks.length > 0 ? (end - start) * 1e3 : 0)],
     ["Samples", formatCount(costs.whole.samples)],
-    ["Threads", formatCount(state.threads.size || threads.length)],
+    [state.measure.name === "async" ? "Tasks" : "Threads", formatCount(costs.tracks.filter((it) => it > 0).length)],
   ];
   const entry = ([name, value]) => element("div", {}, element("dt.caption", {}, name), element("dd", {}, value));
   byId("headline").replaceChildren(...figures.map(entry));
 }
 
-/** Marks the commands in a note, which stand between backticks, and its options. */
-function withCode(note) {
-  return note
-    .split(/(`[^`]+`|(?<=[\s(])--?[a-z][\w-]*)/)
-    .map((part, index) => (index % 2 ? element("code", {}, part.replaceAll("`", "")) : part));
-}
-
 function setUpNotes() {
-  byId("note-list").append(...notes.map((note) => element("li", {}, ...withCode(note))));
   byId("facts").append(...facts.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]));
   byId("show-notes").onclick = byId("first-note").onclick = () => byId("notes").showModal();
-  byId("note-count").append(notes.length || "");
-  if (hasWarning) {
-    byId("first-note").append(...withCode(notes[0]));
-    byId("first-note").hidden = false;
-  }
+  watch(["measure"], () => {
+    const { warnings } = state.measure;
+    const all = [...new Set([...warnings, ...notes])];
+    byId("note-list").replaceChildren(...all.map((note) => element("li", {}, ...withCode(note))));
+    byId("note-count").textContent = all.length || "";
+    byId("first-note").hidden = warnings.length === 0;
+    byId("first-note").replaceChildren(...withCode(warnings[0] ?? ""));
+  });
 }

@@ -1,85 +1,75 @@
-// The chosen function: its time, its callers and callees, and its source.
-import { childrenOf, costs, splitBy, stacksWith, totalsBy } from "./costs.js";
-import { byId, element, span } from "./dom.js";
-import { formatCount, formatDuration, formatMargin, formatPercent } from "./figures.js";
-import { FRAME_FLAGS, frames, functions, layers, stacks } from "./profile.js";
-import { openSource, weighSource } from "./source.js";
-import { choose, state, watch } from "./state.js";
-import { functionName, meter } from "./theme.js";
+// The chosen path: which step of it is on show, and how much goes through it.
+import { explainNoWeight } from "./absence.js";
+import { formatAmount, formatMargin } from "./amounts.js";
+import { drawCalls } from "./calls.js";
+import { byId, element, link, span } from "./common/dom.js";
+import { state, watch } from "./common/store.js";
+import { costs } from "./costs.js";
+import { chooseFunction } from "./navigation.js";
+import { endsOf, functionOfStep, pathTotals, shownStack } from "./paths.js";
+import { FRAME_FLAGS, frames, functions, layers, placeOf } from "./profile.js";
+import { drawSource, setUpSource } from "./source.js";
+import { splitBy, totalsBy } from "./splits.js";
+import { byLayer, meter, placeTag, share } from "./tags.js";
+import { stacks } from "./tree.js";
 
-const MOST_CALLS = 50;
+const NO_WEIGHT = { value: 0, variance: 0 };
 
 export function setUpInspector() {
-  watch(["chosen", "costs"], (changes) => {
+  setUpSource();
+  watch(["chosen", "costs", "showsInstructions"], (changes) => {
+    byId("inspector").classList.toggle("empty", !state.chosen);
     if (!state.chosen) return;
-    const { id, members } = state.chosen;
-    const all = stacksWith(stacks.function, id);
-    drawCosts(id, all);
-    drawCalls(
-      "callers",
-      totalsBy(all, (stack) => stacks.function[stacks.parent[stack]]),
-    );
-    drawCalls(
-      "callees",
-      totalsBy(all.flatMap(childrenOf), (stack) => stacks.function[stack]),
-    );
-    if (changes.has("chosen")) {
-      drawIdentity(id, members ?? all);
-      openSource(id, members ?? all);
-    } else {
-      weighSource();
+    drawIdentity(state.chosen);
+    drawCosts(state.chosen);
+    drawCalls(state.chosen);
+    drawSource(state.chosen);
+    // In a narrow window the pane is below the others.
+    if (changes.has("chosen") && "ready" in document.body.dataset && byId("split-columns").offsetParent === null) {
+      byId("inspector").scrollIntoView({ block: "nearest" });
     }
   });
 }
 
-function drawIdentity(id, members) {
-  const { name, fullName, home, layer, inferred } = functions[id];
-  const has = (flag) => members.some((stack) => frames.flags[stacks.frame[stack]] & flag);
+function drawIdentity(path) {
+  const step = path.steps[path.at];
+  const { name, fullName, home, layer, inferred } = functions[functionOfStep(step)];
+  const flags = endsOf(path).reduce((all, end) => all | frames.flags[stacks.frame[shownStack(path, end)]], 0);
   const remarks = [
-    has(FRAME_FLAGS.inlined) && "inlined",
-    has(FRAME_FLAGS.compiled) && "compiled",
+    flags & FRAME_FLAGS.inlined && "inlined",
+    flags & FRAME_FLAGS.compiled && "compiled",
     inferred && "name inferred",
   ];
   Object.assign(byId("chosen-name"), { textContent: name, title: fullName ?? name });
   byId("chosen-home").replaceChildren(
     element("span.tag", { style: `background: ${layers[layer].color}; color: #141821` }, layers[layer].name),
-    span("clipped", home),
+    placeTag(step < 0 ? placeOf(~step) : home),
     ...remarks.filter(Boolean).map((remark) => span("tag", remark)),
   );
 }
 
-function drawCosts(id, all) {
-  const { whole } = costs;
-  const { own, ownVariance, total, totalVariance } = costs.functions;
-  const tile = (name, ns, variance, parts) => {
+function drawCosts(path) {
+  const [id, ends] = [functionOfStep(path.steps[path.at]), endsOf(path)];
+  const isLast = path.at === path.steps.length - 1;
+  const tile = (name, { value, variance }, parts) => {
     const figures = [
-      element("b", {}, formatPercent(ns, whole.ns)),
-      span("quiet", ns > 0 ? formatMargin(ns, variance, whole) : ""),
-      span("figure", formatDuration(ns)),
+      element("b", {}, share(value)),
+      span("quiet", value > 0 ? formatMargin(value, variance, costs.whole) : ""),
+      span("figure", formatAmount(value, variance)),
+      meter(parts, costs.whole.value),
     ];
-    return element("div", {}, element("dt.caption", {}, name), element("dd", {}, ...figures, meter(parts, whole.ns)));
+    return element("div", {}, element("dt.caption", {}, name), element("dd", {}, ...figures));
   };
-  const split = splitBy(all, () => id).get(id)?.layers ?? [];
+  const partsOf = (isOwn) => byLayer(splitBy(ends, () => 0, isOwn).get(0)?.split ?? []);
+  const total = pathTotals(path)[0] ?? NO_WEIGHT;
+  const own = (isLast && totalsBy(ends, () => 0, true)[0]) || NO_WEIGHT;
+  const hidesCallees = isLast && ends.some((end) => stacks.hides?.[end]);
   byId("chosen-costs").replaceChildren(
-    tile("Self", own[id], ownVariance[id], [[functions[id].layer, own[id]]]),
-    tile("Total, with callees", total[id], totalVariance[id], split.entries()),
+    tile(hidesCallees ? "Self, with folded frames" : "Self", own, isLast ? partsOf(true) : []),
+    tile(path.steps.length > 1 ? "Total, on this path" : "Total, with callees", total, partsOf(path.isOwn)),
   );
-}
-
-function drawCalls(listId, totals) {
-  const list = byId(listId);
-  const calls = totals.filter(({ key }) => key !== undefined);
-  const entry = ({ key, ns }) =>
-    element(
-      "button",
-      { onclick: () => choose(key) },
-      functionName(key),
-      span("figure.quiet", formatPercent(ns, costs.whole.ns)),
-    );
-  const hadFocus = list.contains(document.activeElement);
-  list.replaceChildren(...calls.slice(0, MOST_CALLS).map(entry));
-  if (calls.length === 0) list.append(element("p.nothing", {}, "None"));
-  if (calls.length > MOST_CALLS)
-    list.append(element("p.nothing", {}, `and ${formatCount(calls.length - MOST_CALLS)} more`));
-  if (hadFocus) (list.querySelector("button") ?? byId("source")).focus();
+  const all = costs.functions.total[id];
+  const widen = link(`All of this function: ${share(all)}`, () => chooseFunction(id));
+  byId("chosen-wider").replaceChildren(all > total.value ? widen : "");
+  byId("chosen-absence").textContent = total.value > 0 ? "" : explainNoWeight();
 }

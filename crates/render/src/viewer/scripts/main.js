@@ -1,41 +1,35 @@
 // Starting the page, and the keys that work anywhere in it.
-import { costs, weigh } from "./costs.js";
-import { byId, onKeys } from "./dom.js";
-import { regroupFlame, resetZoom, setUpFlame } from "./flame.js";
-import { clearSearch, setUpHeader } from "./header.js";
+import { clearSelection } from "./brush.js";
+import { byId, onKeys } from "./common/dom.js";
+import { setUpSplitter } from "./common/splitter.js";
+import { drawEverything, state, update } from "./common/store.js";
+import { setUpTheme, switchTheme } from "./common/theme.js";
+import { resetZoom, setUpFlame } from "./flame.js";
+import { clearSearch, setUpHeader, startSearch } from "./header.js";
+import { chooseHottest } from "./hot-lines.js";
 import { setUpInspector } from "./inspector.js";
-import { functions, hasText, stacks } from "./profile.js";
-import { setUpSplitter } from "./splitter.js";
-import { drawEverything, state } from "./state.js";
-import { setUpTable } from "./table.js";
-import { switchTheme } from "./theme.js";
-import { clearSelection, setUpTimeline } from "./timeline.js";
-
-/** The page opens on the user's own function that has the most time, with the libraries that it calls. */
-function chooseHottest() {
-  const owners = new Int32Array(stacks.count);
-  const times = new Float64Array(functions.length);
-  const isOwn = functions.map(({ users, file }) => users && hasText(file));
-  for (let stack = 0; stack < stacks.count; stack++) {
-    const inherited = stacks.parent[stack] < 0 ? -1 : owners[stacks.parent[stack]];
-    owners[stack] = isOwn[stacks.function[stack]] ? stacks.function[stack] : inherited;
-    times[owners[stack] < 0 ? stacks.function[stack] : owners[stack]] += costs.stacks.own[stack];
-  }
-  if (costs.whole.ns > 0) state.chosen = { id: times.indexOf(times.reduce((a, b) => Math.max(a, b))), members: null };
-}
+import { focusList, setUpLists } from "./lists.js";
+import { setUpMeasures, showNextMeasure } from "./measures.js";
+import { setFolded } from "./navigation.js";
+import { setUpAddress, setUpState } from "./state.js";
+import { setUpTimeline } from "./timeline.js";
 
 function setUpShortcuts() {
   const shortcuts = {
-    "/": () => byId("search").focus(),
+    "/": startSearch,
     "?": () => byId("keys").showModal(),
     1: () => byId("brush").focus(),
-    2: () => byId("flame-scroll").focus(),
-    3: () => byId("table").focus(),
+    2: focusList,
+    3: () => byId("flame-scroll").focus(),
     4: () => byId("source").focus(),
-    b: () => regroupFlame("inverted", !state.inverted),
-    l: () => regroupFlame("byLine", !state.byLine),
+    b: () => update({ isInverted: !state.isInverted }),
+    f: () => setFolded(!state.isFolded),
+    i: () => update({ showsInstructions: !state.showsInstructions }),
+    l: () => update({ isByLine: !state.isByLine }),
+    m: showNextMeasure,
     n: () => byId("notes").showModal(),
     t: switchTheme,
+    Backspace: () => byId("back").click(),
     Escape: () => clearSearch() || resetZoom() || clearSelection(),
   };
   const unlessTyping = (action) => (event) => !event.target.closest("input, dialog") && action();
@@ -45,14 +39,16 @@ function setUpShortcuts() {
   );
 }
 
-weigh(state.range, state.threads);
+setUpState();
 chooseHottest();
 document.querySelectorAll(".splitter").forEach(setUpSplitter);
+setUpTheme();
 setUpHeader();
+setUpMeasures();
 setUpTimeline();
+setUpLists();
 setUpFlame();
-setUpTable();
 setUpInspector();
 setUpShortcuts();
+setUpAddress();
 drawEverything();
-document.body.dataset.ready = "";

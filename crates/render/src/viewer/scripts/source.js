@@ -1,124 +1,150 @@
-// The source pane: a file with the time of each line, split by the layer in which it was spent.
-import { costs, splitBy, stacksWith, totalsBy } from "./costs.js";
-import { byId, element, span } from "./dom.js";
-import { formatDuration, formatPercent } from "./figures.js";
-import { FRAME_FLAGS, files, frames, functions, hasText, layers, stacks } from "./profile.js";
-import { Listing } from "./syntax.js";
-import { meter } from "./theme.js";
-import { VirtualList } from "./virtual-list.js";
+// The source pane: the line of the chosen step in its file, with the weight of each line; or else its instructions.
+import { explainNoSource } from "./absence.js";
+import { formatAmount } from "./amounts.js";
+import { byId, element, refill, span, withCode } from "./common/dom.js";
+import { formatPercent } from "./common/figures.js";
+import { setUpSwitch, state, update } from "./common/store.js";
+import { Listing } from "./common/syntax.js";
+import { VirtualList } from "./common/virtual-list.js";
+import { costs } from "./costs.js";
+import { hottestInstructions, instructionRows } from "./instructions.js";
+import { chooseLine } from "./navigation.js";
+import { functionOfStep, pathTotals } from "./paths.js";
+import { FRAME_FLAGS, categories, files, frames, functions, hasText } from "./profile.js";
+import { sites, spotsInFile } from "./sites.js";
+import { splitBy, stacksWith } from "./splits.js";
+import { byLayer, meter, reasonTag, share } from "./tags.js";
+import { stacks } from "./tree.js";
+import { drawWhy } from "./why.js";
 
 const LINE_HEIGHT = 20;
+const GUTTER_PIXELS = 140;
 const HOT_LINES = 3;
+/** A line with less of the weight has too few samples to tell its causes. */
+const CAUSES_SHARE = 0.005;
 
 const sourceList = new VirtualList(byId("source"), LINE_HEIGHT);
-/** The file and line on show, the file's listing, and the costs of its lines. */
+/** The file and the line on show, with the file's listing and the weights of its lines. */
 let opened = null;
-let nearestSource = null;
+/** What the list holds, and the row that it was last brought to. */
+let scrolledTo = {};
 
-/** Shows the hottest line among some stacks of a function. If it has no source, that is the line that led to it. */
-export function openSource(id, members) {
-  const place = findPlace(id, members);
-  const notices = [];
-  if (!place || place.caller !== undefined) {
-    const { name, file } = functions[id];
-    if (file === null) notices.push(`${name} has no source lines.`);
-    else notices.push(`No source for ${files[file].label}: ${files[file].reason}.`);
-    if (place) notices.push(`This is the line of ${functions[place.caller].name} that leads to it.`);
-  }
-  byId("source-notice").textContent = notices.join(" ");
-  byId("source-bar").hidden = byId("source-head").hidden = !place;
-  if (place) {
-    opened = { ...place, listing: opened?.file === place.file ? opened.listing : new Listing(files[place.file]) };
-    Object.assign(byId("source-file"), { textContent: files[place.file].label, title: files[place.file].path });
-    weighSource(true);
-  } else {
-    opened = null;
-    sourceList.show(0, null);
-  }
+export function setUpSource() {
+  setUpSwitch(byId("code-switch"), "showsInstructions", [false, true]);
 }
 
-export function weighSource(scroll = false) {
-  if (!opened) return;
-  opened.lines = splitBy(stacksWith(stacks.file, opened.file), (stack) => frames.line[stacks.frame[stack]]);
-  opened.lines.delete(0);
-  opened.hottestNs = [...opened.lines.values()].reduce((most, { total }) => Math.max(most, total), 0);
-  const chips = hottestLines().map((line) => {
-    const onclick = () => {
-      opened.line = line;
-      drawSource(true);
-    };
-    return element("button", { onclick, ariaLabel: `Go to line ${line}` }, line);
-  });
-  byId("hot-lines").replaceChildren(...(chips.length > 0 ? [span("caption", "Hottest lines"), ...chips] : []));
-  drawSource(scroll);
+export function drawSource(path) {
+  const id = functionOfStep(path.steps[path.at]);
+  const place = findPlace(path, id);
+  const isOwnLine = place !== null && place.caller === undefined;
+  byId("source-notice").replaceChildren(...(isOwnLine ? [] : withCode(noticeOn(id, place))));
+  opened = place && weighFile(place);
+  const text = opened?.listing.nodes(opened.line - 1);
+  drawWhy(text, isOwnLine ? opened.lines.get(opened.line) : null, opened?.spots.get(opened.line));
+
+  const ofFunction = () => hottestInstructions((frame) => frames.function[frame] === id || undefined).get(true);
+  const instruction = (isOwnLine ? opened.instructions.get(opened.line) : undefined) ?? ofFunction();
+  const code = instruction !== undefined && state.showsInstructions && instructionRows(instruction, place);
+  byId("code-switch").hidden = instruction === undefined;
+  byId("source-bar").hidden = !opened && instruction === undefined;
+  byId("source-head").hidden = !opened || code !== false;
+  refill(byId("hot-lines"), ...(opened && !code ? hotLineChips() : []));
+  const { label, path: title } = code ? { label: code.name, path: code.name } : (files[opened?.file] ?? {});
+  Object.assign(byId("source-file"), { textContent: label, title });
+  if (code) showRows(code.name, code.makers.length, (index) => code.makers[index](), code.center, 80);
+  else if (opened) showFile();
+  else showRows(null, 0, null, 0, 0);
 }
 
-/** A line is not credited with what it spends in other lines of the file, or mere callers would take every place. */
-function hottestLines() {
-  const times = new Map();
-  const credit = (stack, ns) => {
-    const line = frames.line[stacks.frame[stack]];
-    times.set(line, (times.get(line) ?? 0) + ns);
-  };
-  const open = [];
-  for (const stack of stacksWith(stacks.file, opened.file)) {
-    while (open.length > 0 && stacks.end[open.at(-1)] <= stack) open.pop();
-    if (open.length > 0) credit(open.at(-1), -costs.stacks.total[stack]);
-    credit(stack, costs.stacks.total[stack]);
-    open.push(stack);
-  }
-  const ranked = [...times].filter(([line, ns]) => line > 0 && ns > 0).sort(([, a], [, b]) => b - a);
-  return ranked.slice(0, HOT_LINES).map(([line]) => line);
-}
-
-function findPlace(id, members) {
-  nearestSource ??= findNearestSources();
-  const hottest = totalsBy(members, (stack) => nearestSource[stack]).filter(({ key }) => key >= 0);
-  const frame = (hottest.find(({ key }) => frames.function[key] === id) ?? hottest[0])?.key;
-  const place = frame === undefined ? null : { file: frames.file[frame], line: frames.line[frame] };
-  if (place && frames.function[frame] === id) return place;
+/** The line of the step on show that has the most of the path. If it has no source, that is the line that led to it. */
+function findPlace(path, id) {
+  const { showable } = sites();
+  const totals = pathTotals(path, (stack) => frames.place[stacks.frame[showable[stack]]] ?? -1);
+  const lines = totals.filter(({ key }) => key >= 0);
+  const best = lines.find(({ key }) => frames.function[key] === id) ?? lines[0];
+  const place = best ? { file: frames.file[best.key], line: frames.line[best.key] } : null;
+  if (place && frames.function[best.key] === id) return place;
   if (hasText(functions[id].file)) return { file: functions[id].file, line: functions[id].line };
-  return place && { ...place, caller: frames.function[frame] };
+  return place && { ...place, caller: frames.function[best.key], part: best.value, of: pathTotals(path)[0].value };
 }
 
-/** For each stack, its innermost frame that is at a line with text, or -1. */
-function findNearestSources() {
-  const nearest = new Int32Array(stacks.count);
-  const isShowable = frames.line.map((line, frame) => line > 0 && hasText(frames.file[frame]));
-  for (let stack = 0; stack < stacks.count; stack++) {
-    const parent = stacks.parent[stack];
-    if (isShowable[stacks.frame[stack]]) nearest[stack] = stacks.frame[stack];
-    else nearest[stack] = parent < 0 ? -1 : nearest[parent];
-  }
-  return nearest;
+function noticeOn(id, place) {
+  if (!place) return explainNoSource(id);
+  const part = place.part < place.of ? `${formatPercent(place.part, place.of)} of ` : "";
+  return `${explainNoSource(id)} This line of ${functions[place.caller].name} leads to ${part}it.`;
 }
 
-function drawSource(scroll) {
-  const { listing, line } = opened;
-  sourceList.content.style.minWidth = `calc(${listing.columns + 1}ch + 168px)`;
-  if (scroll) byId("source").scrollLeft = 0;
-  sourceList.show(listing.lines.length, makeSourceLine, scroll ? line - 1 : null);
+function weighFile({ file, line }) {
+  const lines = splitBy(stacksWith(stacks.file, file), (stack) => frames.line[stacks.frame[stack]]);
+  lines.delete(0);
+  return {
+    file,
+    line,
+    lines,
+    listing: opened?.file === file ? opened.listing : new Listing(files[file]),
+    spots: spotsInFile(file),
+    instructions: hottestInstructions((frame) => (frames.file[frame] === file ? frames.line[frame] : undefined)),
+    hottest: [...lines.values()].reduce((most, { total }) => Math.max(most, total), 0),
+  };
 }
 
-function makeSourceLine(index) {
-  const cost = opened.lines.get(index + 1);
-  const share = (ns) => (ns > 0 ? formatPercent(ns, costs.whole.ns) : "");
-  const isApproximate = cost && frames.flags[cost.frame] & FRAME_FLAGS.approximateLine;
+function hotLineChips() {
+  const hottest = [...opened.spots].sort(([, a], [, b]) => b.value - a.value).slice(0, HOT_LINES);
+  const chip = ([line]) =>
+    element(
+      "button",
+      { onclick: () => chooseLine(opened.lines.get(line).stack), ariaLabel: `Go to line ${line}` },
+      line,
+    );
+  return hottest.length > 0 ? [span("caption", "Hottest"), ...hottest.map(chip)] : [];
+}
+
+/** Of a library's file the page has only excerpts. A row with the number 0 stands for each gap. */
+function showFile() {
+  const { listing, file, line } = opened;
+  const runs = files[file].excerpts ?? [{ start: 0, end: listing.lines.length }];
+  const numbersOf = ({ start, end }) => Array.from({ length: end - start }, (_, offset) => start + offset + 1);
+  listing.numbers ??= runs.flatMap((run) => (run.start > 0 ? [0, ...numbersOf(run)] : numbersOf(run)));
+  const gap = () => element("div.line.gap", {}, "⋮  left out of this page; coresample annotate has it");
+  const makeRow = (index) => (listing.numbers[index] > 0 ? makeSourceLine(listing.numbers[index]) : gap());
+  showRows(file, listing.numbers.length, makeRow, listing.numbers.indexOf(line), listing.columns);
+}
+
+/** The list moves only for a new row that is out of view. */
+function showRows(subject, count, makeRow, row, columns) {
+  const isNew = subject !== scrolledTo.subject;
+  const moves = isNew || (row !== scrolledTo.row && !sourceList.isInView(row));
+  scrolledTo = { subject, row };
+  sourceList.content.style.minWidth = `calc(${columns + 1}ch + ${GUTTER_PIXELS}px)`;
+  if (moves) byId("source").scrollLeft = 0;
+  sourceList.show(count, makeRow, moves ? row : null);
+}
+
+function makeSourceLine(line) {
+  const cost = opened.lines.get(line);
+  const figure = (value) => (value > 0 ? share(value) : "");
+  const isApproximate = cost && frames.flags[stacks.frame[cost.stack]] & FRAME_FLAGS.approximateLine;
   const gutter = span(
     "gutter",
-    span("figure", isApproximate ? "≈" : "", share(cost?.total)),
-    span("figure.quiet", share(cost?.own)),
-    meter(cost?.layers.entries() ?? [], cost?.total),
-    span("quiet", index + 1),
+    span("figure", isApproximate ? "≈" : "", figure(cost?.total)),
+    span("figure.own", figure(cost?.own)),
+    meter(byLayer(cost?.split ?? []), cost?.total),
+    span("quiet", line),
   );
-  const row = element("div.line", {}, gutter, element("code", {}, ...opened.listing.nodes(index)));
-  if (index + 1 === opened.line) row.ariaCurrent = "location";
-  if (cost) {
-    row.style.setProperty("--warmth", (cost.total / opened.hottestNs) ** 0.7);
-    const split = cost.layers
-      .map((ns, layer) => ns > 0 && `${layers[layer].name} ${formatDuration(ns)}`)
-      .filter(Boolean);
-    gutter.title = [...split, ...(isApproximate ? ["The line is approximate."] : [])].join("\n");
+  const row = element("div.line", {}, gutter, element("code", {}, ...opened.listing.nodes(line - 1)));
+  if (line === opened.line) row.ariaCurrent = "location";
+  if (!cost) return row;
+
+  row.classList.add("sampled");
+  row.onclick = () => getSelection().isCollapsed && chooseLine(cost.stack);
+  row.style.setProperty("--warmth", (cost.total / opened.hottest) ** 0.7);
+  const split = cost.split.map((value, category) => value > 0 && `${categories[category].name} ${formatAmount(value)}`);
+  gutter.title = [...split, isApproximate && "The line is approximate."].filter(Boolean).join("\n");
+  if (opened.instructions.has(line)) {
+    const onclick = () => update({ showsInstructions: true });
+    row.append(element("button.tag.opens", { onclick, title: "Show this line's instructions" }, "instructions"));
   }
+  const reasons = cost.total >= costs.whole.value * CAUSES_SHARE ? (opened.spots.get(line)?.reasons() ?? []) : [];
+  row.append(...reasons.filter(({ isCause }) => isCause).map(reasonTag));
   return row;
 }

@@ -1,68 +1,85 @@
-// What the user has chosen. Views name the parts that they show, and are drawn at most once a frame.
-import { weigh } from "./costs.js";
-import { extent, functions } from "./profile.js";
+// The parts of the viewer's state, their form in the address, and what is worked out from them before anything is drawn.
+import { FLAG, indexBelow, keepInAddress, oneOf } from "./common/address.js";
+import { state, watch } from "./common/store.js";
+import { clearCosts, weigh } from "./costs.js";
+import { PATH_CODEC } from "./paths.js";
+import { extent, firstMeasure, measures, regions, tracks } from "./profile.js";
+import { search } from "./search.js";
+import { useTree } from "./tree.js";
 
-export const state = {
-  /** The part of the recording that the timeline shows, and the part that is selected, in microseconds. */
-  shown: extent,
+Object.assign(state, {
+  measure: measures[firstMeasure],
+  /** The part of the recording that is selected, and the part that the timeline is zoomed to, in microseconds. */
   range: null,
-  threads: new Set(),
-  /** For each function, whether the search finds it; null without a search. */
-  matches: null,
-  /** A function, and the stacks through which it was picked, if it was picked in the flame graph. */
+  shown: null,
+  /** An empty set means all. */
+  tracks: new Set(),
+  regions: new Set(),
+  showsIdle: false,
+  isFolded: true,
+  query: "",
+  /** Two paths: the one that the inspector shows, and the one that fills the flame graph. */
   chosen: null,
-  inverted: false,
-  byLine: false,
-  /** The keys of the boxes from the root to the one that fills the flame graph. */
-  zoom: [],
+  zoom: null,
+  isInverted: false,
+  isByLine: false,
+  list: "lines",
+  showsInstructions: false,
   theme: null,
+  isDragging: false,
+});
+
+/** Views watch "costs" for all of these. */
+const WEIGHED_PARTS = ["measure", "showsIdle", "regions", "tracks", "range", "isFolded"];
+
+export function setUpState() {
+  const reweigh = (changes) => {
+    useTree(state.isFolded);
+    if (["measure", "showsIdle", "regions"].some((part) => changes.has(part))) clearCosts();
+    weigh();
+    changes.add("costs");
+  };
+  reweigh(new Set(WEIGHED_PARTS));
+  watch(WEIGHED_PARTS, reweigh);
+  watch(["query"], () => search(state.query));
+}
+
+export const shownSpan = () => state.shown ?? extent;
+
+const SPAN_CODEC = {
+  encode: (span) => (span ? `${span.start}-${span.end}` : ""),
+  decode(text) {
+    const [start, end] = /^(\d+)-(\d+)$/.exec(text)?.slice(1).map(Number) ?? [];
+    const span = { start: Math.max(start, extent.start), end: Math.min(end, extent.end) };
+    return span.start < span.end ? span : undefined;
+  },
 };
 
-const views = [];
-let changed = new Set();
+const setCodec = (count) => ({
+  encode: (set) => [...set].join("."),
+  decode(text) {
+    const members = text.split(".").map(indexBelow(count).decode);
+    return members.includes(undefined) ? undefined : new Set(members);
+  },
+});
 
-/** "costs" stands for the range and the threads. */
-export function watch(parts, draw) {
-  views.push({ parts, draw });
-}
-
-export function update(changes) {
-  if (changed.size === 0) requestAnimationFrame(drawChanges);
-  Object.assign(state, changes);
-  Object.keys(changes).forEach((part) => changed.add(part));
-}
-
-export function choose(id, members = null) {
-  update({ chosen: { id, members } });
-}
-
-/** Words must all be found in the name or the place. Between slashes is a regular expression. */
-export function search(query) {
-  let tests = query
-    .toLowerCase()
-    .split(/\s+/)
-    .filter(Boolean)
-    .map((word) => (text) => text.toLowerCase().includes(word));
-  try {
-    const pattern = /^\/.+\/$/.test(query) && new RegExp(query.slice(1, -1), "i");
-    if (pattern) tests = [(text) => pattern.test(text)];
-  } catch {
-    // Not a pattern yet: look for it as it stands.
-  }
-  const found = ({ name, home }) => tests.every((test) => test(name) || test(home));
-  update({ matches: tests.length > 0 ? functions.map(found) : null });
-}
-
-function drawChanges() {
-  const parts = changed;
-  changed = new Set();
-  if (parts.has("range") || parts.has("threads")) {
-    weigh(state.range, state.threads);
-    parts.add("costs");
-  }
-  views.filter((view) => view.parts.some((part) => parts.has(part))).forEach((view) => view.draw(parts));
-}
-
-export function drawEverything() {
-  views.forEach((view) => view.draw(new Set(view.parts)));
+export function setUpAddress() {
+  const names = measures.map(({ name }) => name);
+  const codecs = {
+    measure: oneOf(names, measures),
+    range: SPAN_CODEC,
+    shown: SPAN_CODEC,
+    tracks: setCodec(tracks.length),
+    regions: setCodec(regions.length),
+    showsIdle: FLAG,
+    isFolded: FLAG,
+    query: { encode: String, decode: String },
+    chosen: PATH_CODEC,
+    zoom: PATH_CODEC,
+    isInverted: FLAG,
+    isByLine: FLAG,
+    list: oneOf(["lines", "functions"]),
+    showsInstructions: FLAG,
+  };
+  keepInAddress(codecs, "query");
 }

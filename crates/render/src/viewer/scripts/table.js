@@ -1,21 +1,23 @@
 // The table of functions. A search narrows it.
+import { byId, clamp, element, onKeys } from "./common/dom.js";
+import { state, update, watch } from "./common/store.js";
+import { VirtualList } from "./common/virtual-list.js";
 import { costs } from "./costs.js";
-import { byId, clamp, element, onKeys, span } from "./dom.js";
-import { formatDuration, formatMargin, formatPercent } from "./figures.js";
+import { chooseFunction } from "./navigation.js";
+import { functionOfStep, pathOf } from "./paths.js";
 import { functions } from "./profile.js";
-import { choose, state, watch } from "./state.js";
-import { functionName, meter } from "./theme.js";
-import { VirtualList } from "./virtual-list.js";
+import { found } from "./search.js";
+import { costCell, functionName, placeTag } from "./tags.js";
 
 const TABLE_ROW_HEIGHT = 26;
 const PAGE_ROWS = 10;
 
 const collator = new Intl.Collator("en", { numeric: true });
-const byTime = (first, second) => (a, b) => first[a] - first[b] || second[a] - second[b];
+const byValue = (first, second) => (a, b) => first[a] - first[b] || second[a] - second[b];
 const byText = (field) => (a, b) => collator.compare(functions[a][field], functions[b][field]);
 const COLUMNS = [
-  { title: "Self", compare: byTime(costs.functions.own, costs.functions.total), descending: true },
-  { title: "Total", compare: byTime(costs.functions.total, costs.functions.own), descending: true },
+  { title: "Self", compare: byValue(costs.functions.own, costs.functions.total), descending: true },
+  { title: "Total", compare: byValue(costs.functions.total, costs.functions.own), descending: true },
   { title: "Function", compare: byText("name"), descending: false },
   { title: "Location", compare: byText("home"), descending: false },
 ];
@@ -30,13 +32,17 @@ export function setUpTable() {
     column.header = element("div", { role: "columnheader" }, button);
     byId("table-head").append(column.header);
   }
-  watch(["costs", "matches"], listFunctions);
+  watch(["costs", "query", "list"], (changes) => {
+    if (byId("table").hidden) return;
+    listFunctions();
+    if (changes.has("query") || changes.has("measure")) tableList.reveal(0);
+  });
   watch(["chosen"], () => {
-    if (chosenRow() >= 0 && byId("table").matches(":focus-within")) tableList.reveal(chosenRow());
+    if (chosenRow() >= 0) tableList.reveal(chosenRow());
     markChosenRow();
   });
   const move = (rows) => () => {
-    if (listed.length > 0) choose(listed[clamp(chosenRow() + rows, 0, listed.length - 1)]);
+    if (listed.length > 0) chooseFunction(listed[clamp(chosenRow() + rows, 0, listed.length - 1)]);
   };
   onKeys(byId("table"), {
     ArrowUp: move(-1),
@@ -45,10 +51,13 @@ export function setUpTable() {
     PageDown: move(PAGE_ROWS),
     Home: move(-Infinity),
     End: move(Infinity),
+    Enter: () => update({ zoom: state.chosen }),
   });
 }
 
-const chosenRow = () => listed.indexOf(state.chosen?.id);
+const chosenFunction = () => state.chosen && functionOfStep(state.chosen.steps[state.chosen.at]);
+
+const chosenRow = () => listed.indexOf(chosenFunction());
 
 function sortBy(column) {
   order = { column, descending: column === order.column ? !order.descending : column.descending };
@@ -58,7 +67,7 @@ function sortBy(column) {
 
 function listFunctions() {
   const { column, descending } = order;
-  listed = [...functions.keys()].filter((id) => costs.functions.total[id] > 0 && (state.matches?.[id] ?? true));
+  listed = [...functions.keys()].filter((id) => costs.functions.total[id] > 0 && (found.functions?.[id] ?? true));
   listed.sort(descending ? (a, b) => column.compare(b, a) : column.compare);
   COLUMNS.forEach(({ header }) => (header.ariaSort = null));
   column.header.ariaSort = descending ? "descending" : "ascending";
@@ -66,7 +75,7 @@ function listFunctions() {
 }
 
 function markChosenRow() {
-  const chosen = `function-${state.chosen?.id}`;
+  const chosen = `function-${chosenFunction()}`;
   byId("table").setAttribute("aria-activedescendant", chosen);
   for (const row of tableList.content.children) row.ariaSelected = row.id === chosen;
 }
@@ -74,7 +83,8 @@ function markChosenRow() {
 function drawTable() {
   byId("table").ariaRowCount = listed.length + 1;
   if (listed.length > 0) tableList.show(listed.length, makeFunctionRow);
-  else tableList.show(1, () => element("div.nothing", {}, state.matches ? "No function matches." : "No samples here."));
+  else
+    tableList.show(1, () => element("div.nothing", {}, found.functions ? "No function matches." : "No samples here."));
 }
 
 function makeFunctionRow(index) {
@@ -82,30 +92,17 @@ function makeFunctionRow(index) {
   const { own, ownVariance, total, totalVariance } = costs.functions;
   const { layer, home } = functions[id];
   const cells = [
-    costCell(own[id], ownVariance[id], layer),
-    costCell(total[id], totalVariance[id], layer),
+    costCell(own[id], ownVariance[id], [[layer, own[id]]]),
+    costCell(total[id], totalVariance[id], [[layer, total[id]]]),
     functionName(id),
-    element("span.path.clipped.quiet", { title: home }, element("bdi", { dir: "ltr" }, home)),
+    placeTag(home),
   ];
   cells.forEach((cell) => (cell.role = "gridcell"));
   const onclick = () => {
-    choose(id);
+    chooseFunction(id);
     byId("table").focus();
   };
-  const roles = { role: "row", ariaRowIndex: index + 2, ariaSelected: id === state.chosen?.id };
-  return element("div.function-row", { id: `function-${id}`, onclick, ...roles }, ...cells);
-}
-
-function costCell(ns, variance, layer) {
-  const { whole } = costs;
-  const bar = meter([[layer, ns]], whole.ns);
-  if (ns === 0) return span("cost", bar, span("figure.quiet", "0%"));
-  const margin = span("figure.quiet.margin", formatMargin(ns, variance, whole));
-  return span(
-    "cost",
-    bar,
-    span("figure", formatPercent(ns, whole.ns)),
-    margin,
-    span("figure.quiet", formatDuration(ns)),
-  );
+  const ondblclick = () => update({ zoom: pathOf([id]) });
+  const roles = { role: "row", ariaRowIndex: index + 2, ariaSelected: id === chosenFunction() };
+  return element("div.function-row", { id: `function-${id}`, onclick, ondblclick, ...roles }, ...cells);
 }

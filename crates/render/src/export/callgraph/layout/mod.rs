@@ -4,7 +4,9 @@
 //! Nodes take every second row. An edge has a slot of its own in each row that it passes, and its label goes in the
 //! first of these, so that nothing is drawn over a node or a label.
 //!
-//! It is written here because users need not have Graphviz, and because SVG and PDF both need the bare geometry.
+//! It is written here because users need not have Graphviz, and the `layout-rs` crate does clearly worse. On four real
+//! call graphs of 61 nodes, its version 0.1.3 took four to six times the area, crossed more edges, led 5 to 14 edges
+//! through nodes where this leads none, and took far longer.
 
 mod order;
 mod place;
