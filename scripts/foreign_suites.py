@@ -81,10 +81,12 @@ def main() -> int:
     parser.add_argument("names", nargs="*")
     parser.add_argument("--engine", default="auto")
     parser.add_argument("--rate", default="1000")
+    parser.add_argument("--memory", action="store_true", help="sample allocations too")
     parser.add_argument("--jobs", type=int, default=1, help="how many modules run at once")
     parser.add_argument("--option", action="append", default=[], help="for the suite's own runner")
     arguments = parser.parse_args()
-    profiler = [os.path.abspath(TOOL), "run", "-q", "--engine", arguments.engine, "--rate", arguments.rate, "--"]
+    profiler = [os.path.abspath(TOOL), "run", "-q", "--engine", arguments.engine, "--rate", arguments.rate]
+    profiler += ["--memory", "--"] if arguments.memory else ["--"]
 
     # A shell's `&` has it ignored, and some tests then wait for it for ever.
     signal.signal(signal.SIGINT, signal.default_int_handler)

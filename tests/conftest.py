@@ -1,14 +1,22 @@
 import os
+import signal
 import subprocess
 import sys
 
 import pytest
 from harness import Workspace
+from harness.interpreters import MAY_BE_GONE
 from harness.running import Running
 
 # These change what reports look like. pytest's own use of readline sets the first for its workers.
 for name in "COLUMNS", "NO_COLOR", "FORCE_COLOR", "CLICOLOR_FORCE":
     os.environ.pop(name, None)
+# Some distributions set it for everyone, and no test may depend on a server of theirs.
+os.environ.pop("DEBUGINFOD_URLS", None)
+# A shell's `&` and nohup ignore these, which the programs that the tests end by them would inherit.
+for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture
@@ -50,7 +58,7 @@ def engine(request):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
-    if report.skipped and os.environ.get("CORESAMPLE_NO_SKIPS"):
+    if report.skipped and os.environ.get("CORESAMPLE_NO_SKIPS") and MAY_BE_GONE not in str(report.longrepr):
         report.outcome = "failed"
         report.longrepr = f"skipping is forbidden here: {report.longrepr}"
     return report

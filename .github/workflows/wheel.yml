@@ -16,7 +16,10 @@ jobs:
       - uses: EmbarkStudios/cargo-deny-action@v2
 
   wheel:
-    runs-on: ubuntu-24.04
+    strategy:
+      matrix:
+        runner: [ubuntu-24.04, ubuntu-24.04-arm]
+    runs-on: ${{ matrix.runner }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -31,6 +34,6 @@ jobs:
           coresample run "$GITHUB_WORKSPACE/examples/layers/main.py"
       - uses: actions/upload-artifact@v4
         with:
-          name: wheel
+          name: wheel-${{ runner.arch }}
           path: target/wheels/*.whl
           if-no-files-found: error

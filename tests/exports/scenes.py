@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import random
+
 from .sketch import MS, Function, Sketch
 
 MAIN_SOURCE = b"\n".join(b"statement_%d = 'text'  # comment" % line for line in range(1, 201))
@@ -65,7 +67,7 @@ def mixed(directory: str = "/project") -> Sketch:
     sketch.spend(400, main.at(11), *[even.at(31), odd.at(35)] * 3, even.at(30))
     sketch.spend(200, main.at(11), even.at(31), odd.at(36), norm.at(5))
     sketch.spend(60, main.at(12), outer.at(14), inner.at(15))
-    sketch.sample(sketch.stack([Function("[lost]", "Other").at()]), 40 * MS, lost=True)
+    sketch.sample(sketch.stack([Function("[lost]", "Other").at()]), 40 * MS, activity="Lost")
     sketch.spend(100, even.at(31), odd.at(34), thread=1)
     sketch.spend(300, worker.at(150), ddot.at(), thread=1)
     return sketch
@@ -112,4 +114,110 @@ def oversized() -> Sketch:
     sketch.spend(980, main, Function("hot").at())
     for number in range(10):
         sketch.spend(2, main, Function(f"rare_{number}").at(), *[filler] * 41_000, leaf)
+    return sketch
+
+
+def in_main(name: str, line: int) -> Function:
+    return Function(name, file="/project/main.py", line=line)
+
+
+def waiting() -> Sketch:
+    """In wall time: a main thread that works for 200 ms and sleeps for 800, beside six idle helpers."""
+    names = [*(f"blas-{number}" for number in range(6)), "MainThread"]
+    sketch = Sketch(clock="Wall", thread_names=names, sources={"/project/main.py": MAIN_SOURCE})
+    main = in_main("main", 9)
+    sketch.spend(100, main.at(10), thread=6)
+    sketch.wait(800, "[sleep]", main.at(11), thread=6)
+    sketch.spend(100, main.at(12), thread=6)
+    for helper in range(6):
+        sketch.wait(1000, "[lock]", Function("blas_server", "Native", module="/lib/libblas.so").at(), thread=helper)
+    return sketch
+
+
+def libraries() -> Sketch:
+    """The user's code between a launcher's frames and a library's, whose file is large."""
+    home = "/venv/lib/python3.12/site-packages/tables"
+    sketch = Sketch(sources={"/project/main.py": MAIN_SOURCE})
+    chance = random.Random(1)
+    lines = (b"library_%d = '%s'" % (line, chance.randbytes(40).hex().encode()) for line in range(1, 30_001))
+    sketch.sources[f"{home}/core.py"] = b"\n".join(lines)
+    launch, apply, dispatch, convert = (
+        Function(name, file=f"{home}/core.py", line=line)
+        for name, line in [("launch", 10), ("apply", 1000), ("dispatch", 2000), ("convert", 20_000)]
+    )
+    main, callback = in_main("main", 9), in_main("callback", 49)
+    above = [launch.at(11), main.at(10), apply.at(1001), dispatch.at(2001)]
+    sketch.spend(600, *above, convert.at(20_001))
+    sketch.spend(300, *above, callback.at(50))
+    sketch.spend(100, launch.at(11), main.at(12))
+    return sketch
+
+
+def service() -> Sketch:
+    """300 tasks that each await for 10 ms, and the thread of their loop, which runs for 40 ms and waits for 60."""
+    names = ["MainThread", *(f"Task-{number}" for number in range(300))]
+    sketch = Sketch(clock="Async", thread_names=names, tasks=range(1, 301), sources={"/project/main.py": MAIN_SOURCE})
+    sketch.spend(40, in_main("serve", 9).at(10))
+    sketch.wait(60, "[i/o]", in_main("serve", 9).at(10))
+    for task in sketch.tasks:
+        sketch.wait(10, "[await]", in_main("handle", 19).at(20), thread=task)
+    return sketch
+
+
+def ranks() -> Sketch:
+    """200 ranks, of which number 150 has the most to do."""
+    sketch = Sketch(thread_names=["MainThread"] * 200, ranks=range(200))
+    for rank in sketch.ranks:
+        sketch.spend(40 if rank == 150 else 4, in_main("main", 9).at(10), thread=rank)
+    return sketch
+
+
+def compiled() -> Sketch:
+    """Line 3 of a C function divides for 300 ms and adds for 100, and line 4 returns for 100."""
+    kernel = Function("kernel", "Native", "/project/kernel.c", 2, "/project/kernel.so")
+    sketch = Sketch(sources={"/project/main.py": MAIN_SOURCE, "/project/kernel.c": KERNEL_SOURCE})
+    sketch.machine_code[kernel] = (0x1000, bytes.fromhex("f20f5ec1 f20f58c2 c3"), {3: 0, 4: 8})
+    for milliseconds, line, address in [(300, 3, 0x1003), (100, 3, 0x1007), (100, 4, 0x1008)]:
+        sketch.spend(milliseconds, in_main("main", 9).at(10), kernel.at(line), address=address)
+    return sketch
+
+
+def thicket() -> Sketch:
+    """A small recording with 100,000 wide boxes that have long names."""
+    sketch = Sketch()
+    filler = Function("filler<" + "&" * 3000 + ">").at()
+    for number in range(100):
+        sketch.spend(2, Function(f"root_{number}").at(), *[filler] * 1000)
+    return sketch
+
+
+def version(source: list[str], times: dict[str, int], name: str) -> Sketch:
+    """A program in which `main` calls a function on each line that ends in `()`, for so many milliseconds."""
+    path = f"/project/{name}"
+    sketch = Sketch(command=["python", name], sources={path: "\n".join(source).encode()})
+    for callee, milliseconds in times.items():
+        line = source.index(f"def {callee}():") + 1
+        call = Function("main", file=path, line=source.index("def main():") + 1).at(source.index(f"    {callee}()") + 1)
+        sketch.spend(milliseconds, call, Function(callee, file=path, line=line).at(line + 1))
+    return sketch
+
+
+def before() -> Sketch:
+    source = ["def parse():", "    slow_way", "def check():", "    '<b>same</b>'", "def tidy():", "    dropped"]
+    calls = ["def main():", "    parse()", "    check()", "    tidy()"]
+    return version([*source, *calls], {"parse": 200, "check": 500, "tidy": 100}, "before.py")
+
+
+def after() -> Sketch:
+    """`parse` is slower, `check` is the same within the noise, `tidy` is gone, and every line has moved."""
+    source = ["import os", "", "def parse():", "    slower_way", "def check():", "    '<b>same</b>'"]
+    return version([*source, "def main():", "    parse()", "    check()"], {"parse": 800, "check": 510}, "after.py")
+
+
+def split() -> Sketch:
+    """The compiler has split `l_mod` in two, and has inlined `walk` into itself, where it does recurse."""
+    sketch = Sketch()
+    l_mod, walk = (Function(name, "Native", "/project/a.c", 10, "/project/a.so") for name in ["l_mod", "walk"])
+    sketch.spend(10, in_main("main", 9).at(10), l_mod.at(10), l_mod.at(14, inlined=True))
+    sketch.spend(10, in_main("main", 9).at(10), walk.at(12), walk.at(14, inlined=True))
     return sketch

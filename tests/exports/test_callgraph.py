@@ -69,6 +69,17 @@ def test_a_pruned_graph_stays_connected(drawn):
     assert (label, "stroke-dasharray" in line.attrib) == ("1.00 s", True)
 
 
+def test_a_function_that_the_compiler_split_does_not_call_itself(drawn):
+    _, edges = drawn("split")
+    assert {callee for caller, callee in edges if caller == callee} == {"walk"}
+
+
+def test_a_large_graph_fits_the_window_and_has_a_key(exported, page):
+    page.goto(exported("wide", "svg").as_uri())
+    assert max(page.locator(".node").evaluate_all("all => all.map(it => it.getBoundingClientRect().right)")) <= 1400
+    assert page.locator(".key text").all_text_contents()[1:] == ["Python"]
+
+
 def test_names_stay_text(drawn):
     nodes, _ = drawn("hostile")
     assert set(SHOWN_NAMES) < set(nodes)

@@ -1,5 +1,6 @@
 """What `export` and `view` do with files, terminals and browsers."""
 
+import base64
 import os
 import pty
 import re
@@ -7,6 +8,7 @@ import resource
 import signal
 import stat
 import subprocess
+import zlib
 from pathlib import Path
 
 import pytest
@@ -52,8 +54,13 @@ def test_filters_apply(run):
 
 @pytest.mark.parametrize("format", ["html", "firefox"])
 def test_source_that_a_filter_leaves_unused_is_not_shared(run, format):
-    assert b"c_line_3" in run("export", "--format", format).stdout
-    assert b"c_line_3" not in run("export", "--format", format, "--thread", "loader", check=True).stdout
+    def content(*filters):
+        exported = run("export", "--format", format, *filters, check=True).stdout
+        payload = re.search(rb'<script id="payload".*?>(.*?)<', exported)
+        return exported + (zlib.decompress(base64.b64decode(payload[1])) if payload else b"")
+
+    assert b"c_line_3" in content()
+    assert b"c_line_3" not in content("--thread", "loader")
 
 
 def fill_the_disk_early():

@@ -1,12 +1,14 @@
 """The stand-alone flame graph, in Chromium."""
 
+import re
+
 import pytest
 
 from .scenes import SHOWN_NAMES
 
 
 def box(page, name):
-    return page.locator("#boxes svg", has=page.locator(f"text:text-is('{name}')")).first.locator("rect")
+    return page.locator("#boxes svg", has_text=re.compile(f"^{re.escape(name)}[ :]")).first.locator("rect")
 
 
 def share(page, name):
@@ -47,4 +49,35 @@ def test_search_counts_recursion_once(graph):
 
 def test_names_stay_text(exported, page):
     page.goto(exported("hostile", "flamegraph").as_uri())
-    assert page.locator("#boxes text").all_text_contents() == ["[all]", *SHOWN_NAMES[::-1]]
+    titles, labels = (page.locator(f"#boxes {tag}").all_text_contents() for tag in ["title", "text"])
+    for name, title, label in zip(["[all]", *SHOWN_NAMES[::-1]], titles, labels, strict=True):
+        assert title.startswith(name) and label and name.startswith(label.removesuffix("…"))
+
+
+def test_search_finds_places_as_the_viewer_does_and_a_button_resets(graph):
+    graph.fill("input", "KERNEL.c s")
+    assert set(graph.locator(".match text").all_text_contents()) == {"step", "sweep"}
+    box(graph, "solve").click()
+    graph.click("button")
+    assert graph.locator(".match").count() == 0 and box(graph, "ddot").is_visible()
+
+
+def test_labels_end_in_whole_letters(exported, page):
+    page.set_viewport_size({"width": 500, "height": 400})
+    page.goto(exported("wide", "flamegraph").as_uri())
+    overhangs = "all => all.map(it => it.lastChild.getComputedTextLength() + 5 - it.width.baseVal.value)"
+    assert max(page.locator("#boxes svg:has(text:not(:empty))").evaluate_all(overhangs)) <= 0
+    assert "…" in "".join(page.locator("#boxes text").all_text_contents())
+
+
+def test_the_file_is_bounded_and_says_what_it_leaves_out(exported, page):
+    path = exported("thicket", "flamegraph")
+    assert path.stat().st_size < 12e6
+    assert "92,100 frames too narrow or too deep to draw" in path.read_text()
+
+
+def test_the_search_field_stays_in_view(exported, page):
+    page.set_viewport_size({"width": 900, "height": 150})
+    page.goto(exported("mixed", "flamegraph").as_uri())
+    page.evaluate("new Promise(scrolled => { onscroll = () => setTimeout(scrolled); scrollTo(0, 100); })")
+    assert page.evaluate("scrollY") == 100 and 0 < page.locator("input").bounding_box()["y"] < 30

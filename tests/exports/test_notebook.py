@@ -1,12 +1,12 @@
 """The magics, in a real Jupyter kernel and in IPython's terminal."""
 
-import re
 import textwrap
 
 import pytest
 from harness import ROOT
 from harness.workspace import TIMEOUT
 from jupyter_client.manager import start_new_kernel
+from playwright.sync_api import expect
 
 SPIN = "sum(n * n for n in range(3_000_000))"
 
@@ -69,8 +69,17 @@ def test_a_kernel_shows_the_viewer_with_the_lines_of_cells_and_of_numba(work, ex
 
     shown = outputs["display_data"]["data"]
     assert "total += math.sin(n)" in shown["text/plain"]
+    # The kernel has run three cells before, and defined the function in the third.
+    assert "In[4]:2 " in shown["text/plain"] and "In[3]:6 " in shown["text/plain"]
     page.set_content(shown["text/html"])
-    page.frame_locator("iframe").get_by_text(re.compile("waves")).first.wait_for()
+    assert len(shown["text/html"]) < 1e6
+    # The frame has no address to keep its state in, and still has a way back.
+    frame = page.frame_locator("iframe")
+    first = frame.locator("#chosen-line:not(:empty)").inner_text()
+    frame.locator(".hot-row", has_text="math.sin").click()
+    expect(frame.locator("#chosen-line")).to_contain_text("total += math.sin(n)")
+    frame.get_by_role("button", name="Back").click()
+    expect(frame.locator("#chosen-line")).to_have_text(first)
 
     summary = execute("%coresample early(1000.0)")["display_data"]["data"]["text/plain"]
     assert "early" in summary and "compiled after `%load_ext coresample`" in " ".join(summary.split())
@@ -87,3 +96,18 @@ def test_a_terminal_shows_the_summary(work, python):
     code = f"%load_ext coresample\n%coresample {SPIN}"
     done = work.run(python, "-m", "IPython", "-c", code, env=environment(work))
     assert "Hottest" in done.stdout and SPIN[:12] in done.stdout
+
+
+def test_a_cell_may_await(work, execute, python):
+    assert "error" not in execute("import asyncio\n%load_ext coresample")
+    code = "first = await asyncio.sleep(1.5, 20)\nawait asyncio.sleep(0, first + 1)"
+    cell = f"%%coresample --clock async -o cell.csprof\n{code}"
+    assert execute(cell)["execute_result"]["data"]["text/plain"] == "21"
+    waits = work.stacks("cell.csprof").with_state("[await]")
+    assert waits.where(lambda stack: (stack[0].name, stack[0].line) == ("<module>", 2)).seconds > 0.15, waits
+    outputs = execute("%%coresample\nawait asyncio.sleep(0)\n1 / 0")
+    assert outputs["error"]["ename"] == "ZeroDivisionError" and "display_data" in outputs
+
+    code = f"%coresample print(await __import__('asyncio').sleep(0, 6 * 7), {SPIN})"
+    done = work.run(python, "-m", "IPython", "--ext", "coresample", "-c", code, env=environment(work))
+    assert done.stdout.count("42 ") and "Hottest" in done.stdout

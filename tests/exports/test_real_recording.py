@@ -1,6 +1,7 @@
 """A real program's recording has the same totals in every format."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -34,9 +35,43 @@ def test_every_format_agrees_with_the_report(work, page):
     found["firefox"] = sum(function["selfSamples"] for function in functions), in_swing
     page.goto(export("a.svg").as_uri())
     boxes = dict(
-        page.locator("#boxes svg").evaluate_all("all => all.map(it => [it.lastChild.textContent, it.dataset.ns])")
+        page.locator("#boxes svg").evaluate_all("all => all.map(it => [it.firstChild.textContent, it.dataset.ns])")
     )
+    boxes = {re.split(r" \(|: ", title)[0]: ns for title, ns in boxes.items()}
     found["flamegraph"] = int(boxes["[all]"]) / MS, int(boxes["swing"]) / MS
     # pprof prints hundredths of a millisecond for each function, and the viewer three digits.
     assert found == dict.fromkeys(found, pytest.approx((whole, swing), abs=0.005 * len(times)))
     assert test_viewer.Viewer(page, export("a.html")).times_of("swing")[1] == pytest.approx(swing, rel=0.006)
+
+
+def test_the_viewer_says_why_a_line_is_slow(work, page):
+    program = """
+        import time
+        def search(words):
+            while time.process_time() < 0.4:
+                "absent" in words
+        search([str(number) for number in range(50000)])
+    """
+    recording = work.record(sys.executable, work.write("main.py", program))
+    work.coresample("export", recording.path, "-o", "a.html", "--python-only")
+    viewer = test_viewer.Viewer(page, work.folder / "a.html")
+    assert "linear search" in viewer.text("#chosen-causes")[0]
+    (line,) = (line for line in viewer.text("#source .line") if "linear search" in line)
+    assert '"absent" in words' in line
+
+
+def test_a_run_with_pandas_and_numba_gives_a_small_page_with_the_lines_of_the_report(work, page):
+    program = """
+        import numba, pandas
+        frame = pandas.DataFrame({"a": range(20_000)})
+        frame.apply(lambda row: row.a * 2, axis=1)
+        numba.njit(lambda values: values.sum())(frame.a.to_numpy())
+    """
+    recording = work.record(sys.executable, work.write("main.py", program))
+    work.coresample("export", recording.path, "-o", "a.html")
+    assert (work.folder / "a.html").stat().st_size < 2e6
+    rows = json.loads(recording.report("--json", "--by", "line", "--fold-libraries"))["rows"]
+    hottest = next(row for row in rows if (row["file"] or "").endswith("main.py"))
+    share, place = test_viewer.Viewer(page, work.folder / "a.html").hot_lines()[0]
+    assert place == f"main.py:{hottest['line']}"
+    assert float(share.removesuffix("%")) == pytest.approx(100 * hottest["self"]["share"], abs=1)

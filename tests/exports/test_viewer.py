@@ -14,9 +14,9 @@ FLAME_ROW_HEIGHT = 21
 
 
 class Viewer:
-    def __init__(self, page, path):
+    def __init__(self, page, path, fragment=""):
         self.page = page
-        page.goto(path.as_uri())
+        page.goto(path.as_uri() + fragment)
         page.locator("body[data-ready]").wait_for()
 
     def text(self, selector):
@@ -24,7 +24,24 @@ class Viewer:
         self.page.evaluate("new Promise(drawn => requestAnimationFrame(() => requestAnimationFrame(drawn)))")
         return [" ".join(text.split()) for text in self.page.locator(selector).all_inner_texts()]
 
+    def click(self, name):
+        self.page.get_by_role("button", name=name, exact=True).click()
+        self.text("#title")
+
+    def line(self):
+        """The number of the marked source line."""
+        return int(self.text(".line[aria-current] .gutter > :last-child")[0])
+
+    def total(self):
+        return self.text("#headline dd")[0]
+
+    def hot_lines(self):
+        """The share and the place of each."""
+        return list(zip(self.text(".hot-row .cost > :nth-child(2)"), self.text(".hot-row .path"), strict=True))
+
     def names(self):
+        if self.text("#table:visible") == []:
+            self.click("Functions")
         return self.text("#table-body .name")
 
     def times(self):
@@ -34,8 +51,9 @@ class Viewer:
             found = re.search(r"([\d.]+) (m?s)$", cell)
             return round(float(found[1]) * (1000 if found[2] == "s" else 1)) if found else 0
 
+        names = self.names()
         costs = list(map(milliseconds, self.text("#table-body .cost")))
-        return dict(zip(self.names(), zip(costs[::2], costs[1::2], strict=True), strict=True))
+        return dict(zip(names, zip(costs[::2], costs[1::2], strict=True), strict=True))
 
     def times_of(self, name):
         self.page.fill("#search", f"/^{name}$/")
@@ -56,11 +74,12 @@ class Viewer:
         read = "(canvas, [x, y]) => [...canvas.getContext('2d').getImageData(x * canvas.width, y, 1, 1).data]"
         return tuple(self.page.locator("#flame-canvas").evaluate(read, [fraction, row * FLAME_ROW_HEIGHT + 3]))
 
-    def drag_range(self, start, end):
+    def drag_range(self, start, end, y=25):
+        self.text("#title")
         brush = self.page.locator("#brush").bounding_box()
-        self.page.mouse.move(brush["x"] + start * brush["width"], brush["y"] + 30)
+        self.page.mouse.move(brush["x"] + start * brush["width"], brush["y"] + y)
         self.page.mouse.down()
-        self.page.mouse.move(brush["x"] + end * brush["width"], brush["y"] + 30, steps=3)
+        self.page.mouse.move(brush["x"] + end * brush["width"], brush["y"] + y, steps=3)
         self.page.mouse.up()
 
     def press(self, *keys):
@@ -80,7 +99,7 @@ def test_the_table_has_the_true_times_and_sorts(viewer):
     assert {name: times[name] for name in MIXED_TIMES} == MIXED_TIMES
     assert viewer.text("#headline dd") == ["2.00 s", "1.60 s", "1,960", "2"]
     assert viewer.names()[:3] == ["step", "even", "ddot"]
-    viewer.page.get_by_role("button", name="Total").click()
+    viewer.click("Total")
     assert viewer.names()[:2] == ["main", "solve"]
     viewer.page.get_by_role("columnheader", name="Function").click()
     assert viewer.names()[-1] == "worker"
@@ -91,15 +110,18 @@ def test_the_table_has_the_true_times_and_sorts(viewer):
 def test_shares_and_margins_are_those_of_the_report(viewer, binary, recording):
     report = json.loads(output_of(binary, "report", recording("mixed"), "--json"))
     (step,) = (row["self"] for row in report["rows"] if row["function"]["name"] == "step")
+    viewer.page.fill("#search", "step")
+    viewer.press("Enter")
     share, margin = map(float, re.findall(r"[\d.]+", viewer.text("#chosen-costs dd")[0])[:2])
     # The report adds like samples up as it reads them, and so sees a little less of their spread.
     assert (share, margin) == (100 * step["share"], pytest.approx(100 * step["margin"], rel=0.06))
 
 
 def test_callers_and_callees_count_recursion_once_and_lead_on(viewer):
+    viewer.click("Functions")
     viewer.page.locator("#table-body").get_by_text("even").click()
-    assert viewer.text("#callers button") == ["main 30.0%", "odd 20.0%"]
-    assert viewer.text("#callees button") == ["odd 35.0%"]
+    assert viewer.text("#callers button") == ["main main.py:11 30.0%", "odd main.py:35 20.0%"]
+    assert viewer.text("#callees button") == ["odd main.py:33 35.0%"]
     viewer.page.locator("#callees button").click()
     assert viewer.text("#chosen-name") == ["odd"]
 
@@ -133,9 +155,11 @@ def test_search_narrows_the_table_and_dims_the_rest(viewer):
 
 
 def test_clicking_a_frame_shows_its_hottest_line_with_heat(viewer):
+    viewer.page.set_viewport_size({"width": 1600, "height": 900})
+    viewer.text("#flame")
     viewer.page.mouse.click(*viewer.flame_point(0.2, 2))
     assert viewer.text(".line[aria-current]") == ["35.0% 21 statement_21 = 'text' # comment"]
-    assert viewer.text(".line[aria-current] + .line") == ["10.0% 10.0% 22 statement_22 = 'text' # comment"]
+    assert viewer.text(".line[aria-current] + .line") == ["10.0% 10.0% 22 statement_22 = 'text' # comment bytecode"]
     assert viewer.page.get_attribute(".line[aria-current] .gutter", "title") == "native 600 ms\nkernel 100 ms"
     lines = [viewer.page.locator(".line", has_text=f"statement_{number} ") for number in [21, 22, 23]]
     assert len({line.evaluate("it => getComputedStyle(it).backgroundColor") for line in lines}) == 3
@@ -143,10 +167,16 @@ def test_clicking_a_frame_shows_its_hottest_line_with_heat(viewer):
 
 def test_a_frame_without_source_says_why_and_shows_its_call(viewer):
     viewer.page.mouse.click(*viewer.flame_point(0.85, 2))
-    assert viewer.text("#source-notice") == ["ddot has no source lines. This is the line of worker that leads to it."]
+    assert viewer.text("#source-notice") == [
+        "ddot has no source, because libblas.so has no line numbers for it. "
+        "To get them, install its -dbgsym or -debuginfo package. This line of worker leads to it."
+    ]
     expect(viewer.page.locator(".line[aria-current]", has_text="statement_150")).to_be_in_viewport()
     viewer.page.mouse.click(*viewer.flame_point(0.7, 4))
-    assert viewer.text("#source-notice")[0].startswith("No source for gone.pyx: the file was not found.")
+    assert re.match(r"No source for /.*/gone.pyx: the file was not found\.", viewer.text("#source-notice")[0])
+    viewer.page.fill("#search", "[kernel]")
+    viewer.press("Enter")
+    assert "in a system call, or in a page fault" in viewer.text("#source-notice")[0]
 
 
 def test_the_timeline_filters_every_pane(viewer):
@@ -165,9 +195,12 @@ def test_the_timeline_filters_every_pane(viewer):
 
 
 def test_the_keyboard_reaches_everything(viewer):
-    viewer.press("2", "ArrowDown", "ArrowDown", "ArrowRight", "Enter")
+    viewer.press("2", "ArrowDown")
+    assert viewer.line() == 30
+    viewer.press("ArrowUp", "3", "ArrowRight", "Enter")
     assert viewer.text("#chosen-name, #flame-hint") == ["Zoomed to even", "even"]
-    viewer.press("Escape", "3", "Home", "ArrowDown", "ArrowDown")
+    viewer.click("Functions")
+    viewer.press("Escape", "2", "Home", "ArrowDown", "ArrowDown")
     assert viewer.text("#chosen-name, #reset-zoom:visible") == ["ddot"]
     viewer.press("1", "ArrowRight", "ArrowRight", "Shift+ArrowRight")
     assert viewer.text("#selection") == ["0.080 s to 0.320 s"]
@@ -194,7 +227,7 @@ def test_names_and_source_stay_text(page, exported):
     assert viewer.names() == SHOWN_NAMES[::-1]
     assert viewer.text("#source code") == ["x = '</script><b>bold</b>'", "y = '\\xff \\x1b[0m'"]
     assert viewer.flame_box(0.99, 1)[0] == SHOWN_NAMES[0]
-    for text in [page.title(), *viewer.text("#title, #first-note, .thread button, #source-file")]:
+    for text in [page.title(), *viewer.text("#title, #first-note, .pick, #source-file")]:
         assert " ".join(SHOWN_NAMES) in text
 
 
@@ -208,7 +241,9 @@ def test_a_very_deep_stack_scrolls_to_its_end(page, exported):
 
 def test_an_empty_recording_says_so(page, exported):
     viewer = Viewer(page, exported("empty", "html"))
-    viewer.press("1", "ArrowRight", "2", "ArrowDown", "3", "ArrowDown", "b")
+    viewer.press("1", "ArrowRight", "2", "ArrowDown", "3", "ArrowDown", "b", "f", "m")
+    assert viewer.text("#hot") == ["No samples here."]
+    viewer.click("Functions")
     assert viewer.text("#table-body") == ["No samples here."]
 
 

@@ -11,7 +11,10 @@ from pathlib import Path
 NOBODY = 65534
 CLONE_NEWNS, MS_BIND, MS_REC, MS_PRIVATE = 0x20000, 0x1000, 0x4000, 0x40000
 PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS, SECCOMP_MODE_FILTER = 22, 38, 2
-DENIED = {"ptrace": 101, "perf_event_open": 298, "process_vm_readv": 310, "process_vm_writev": 311}
+DENIED = {
+    "x86_64": {"ptrace": 101, "perf_event_open": 298, "process_vm_readv": 310, "process_vm_writev": 311},
+    "aarch64": {"ptrace": 117, "perf_event_open": 241, "process_vm_readv": 270, "process_vm_writev": 271},
+}[os.uname().machine]
 
 libc = ctypes.CDLL(None, use_errno=True)
 

@@ -17,7 +17,7 @@ from .pages import PAGES
 
 ABOUT_RUNNING_PROCESSES = {"attach", "ctl", "stacks", "top"}
 NEEDS_MORE = re.compile(r"\b[A-Z]{3,}\b|\$|\.\.\.|…|\\\||[ =][~/]|\[-| \(")
-STAND_IN = "sum(range(2_000_000))\n"
+STAND_IN = "block = bytes(9_000_000)\nsum(range(2_000_000))\n"
 
 
 def shown_lines(page):
@@ -69,7 +69,7 @@ def supply_files(work, words, recording):
 @pytest.fixture(scope="module")
 def recording(tmp_path_factory):
     work = Workspace(tmp_path_factory.mktemp("stand-in"))
-    return work.record("python", work.write("script.py", STAND_IN)).path
+    return work.record("python", work.write("script.py", STAND_IN), options=["--memory"]).path
 
 
 @pytest.mark.parametrize("page", PAGES, ids=str)

@@ -29,7 +29,7 @@ def check_hottest_lines(shown, real, folder):
     """Each list that the page shows must start with the same line as the real one, and quote it rightly."""
     for paragraph in shown.split("\n\n"):
         if place := PLACE.search(paragraph):
-            title = paragraph.partition("\n")[0] if paragraph.startswith("Hottest") else ""
+            title = paragraph.partition("\n")[0] if paragraph.startswith(("Hottest", "Lines that", "Likely")) else ""
             assert title in real and PLACE.search(real, real.index(title))[0] == place[0], real
             code = (folder / place[1]).read_text().split("\n")[int(place[2]) - 1].strip()
             assert not title or code[:20] in paragraph
@@ -55,4 +55,4 @@ def test_walkthrough(page, work):
             elif command.startswith("coresample diff"):
                 verdicts.append(done.stdout)
     assert len(results) == 1, "the fix changes what the program prints"
-    assert verdicts and all("Faster by" in verdict for verdict in verdicts), verdicts
+    assert verdicts and all(re.search("(Faster|Smaller) by", verdict) for verdict in verdicts), verdicts

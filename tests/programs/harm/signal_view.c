@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <sys/select.h>
 #include <sys/signalfd.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 
 static atomic_int calls;
@@ -161,6 +162,21 @@ SCENARIO(thread_that_waits) {
     pthread_kill(waiter, SIGURG), pthread_join(waiter, NULL);
 }
 
+static void *unblock_when_told(void *go) {
+    sem_wait(go), burn(10), SHOW(calls), SHOW(pending()), SHOW(blocked());
+    sigprocmask(SIG_UNBLOCK, only(SIGURG), NULL), SHOW(calls);
+    return NULL;
+}
+
+SCENARIO(handler_set_while_threads_block) {
+    static sem_t go;
+    sigprocmask(SIG_BLOCK, only(SIGURG), NULL), raise(SIGURG);
+    pthread_t other = start(unblock_when_told, &go);
+    burn(10), handle(SIGURG, note, 0), pthread_kill(other, SIGURG);
+    sem_post(&go), pthread_join(other, NULL);
+    SHOW(sigsuspend(only(0))), SHOW(calls);
+}
+
 static void *spin(void *unused) {
     sem_post(&handled);
     for (;;) {}
@@ -174,6 +190,33 @@ SCENARIO(none_lost_on_a_busy_thread) {
         pthread_kill(busy, SIGURG);
         if (sem_timedwait(&handled, &(struct timespec){time(NULL) + 30}) != 0) break;
     }
+    SHOW(calls);
+}
+
+static atomic_int busy_id;
+
+static void *spin_unblocked_by_a_raw_call(void *unused) {
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, only(0), NULL, 8);
+    busy_id = gettid(), sem_post(&handled);
+    for (;;) {}
+}
+
+// As Go does it: a thread is started with all blocked, and gets one signal at a time.
+SCENARIO(none_lost_when_sent_by_raw_calls) {
+    burn(20), handle(SIGURG, note, SA_RESTART), sigprocmask(SIG_BLOCK, all(), NULL);
+    start(spin_unblocked_by_a_raw_call, NULL), sem_wait(&handled);
+    for (int turn = 0; turn < 500; turn++) {
+        syscall(SYS_tgkill, getpid(), busy_id, SIGURG);
+        if (sem_timedwait(&handled, &(struct timespec){time(NULL) + 30}) != 0) break;
+    }
+    SHOW(calls);
+}
+
+// libc changes every thread's ids with the signal that the timers fall back to.
+SCENARIO(changing_ids_beside_a_handler) {
+    handle(SIGURG, note, 0);
+    start(spin, NULL), sem_wait(&handled);
+    for (int turn = 0; turn < 20; turn++) burn(2), calls += setgid(getgid());
     SHOW(calls);
 }
 

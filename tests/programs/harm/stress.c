@@ -50,6 +50,31 @@ SCENARIO(calls_are_never_cut_short) {
     puts("done");
 }
 
+static void ignore(int number) {}
+
+// A timer that lags behind its thread finds it asleep. The third argument asks for a handler for SIGURG.
+SCENARIO(waits_after_work) {
+    if (count(1)) signal(SIGURG, ignore);
+    int epoll = epoll_create1(0);
+    struct timespec brief = {0, 1000000};
+    struct epoll_event event;
+    sigset_t none;
+    sigemptyset(&none);
+#define AFTER_WORK(condition)                                                             \
+    for (double end = clock_ms(CLOCK_MONOTONIC) + 0.5; clock_ms(CLOCK_MONOTONIC) < end;) {} \
+    if (!(condition)) failures++, printf("%s: %s\n", #condition, strerror(errno))
+    for (int turn = 0; turn < count(0); turn++) {
+        AFTER_WORK(poll(NULL, 0, 1) == 0);
+        AFTER_WORK(ppoll(NULL, 0, &brief, &none) == 0);
+        AFTER_WORK(select(0, NULL, NULL, NULL, &(struct timeval){0, 1000}) == 0);
+        AFTER_WORK(epoll_wait(epoll, &event, 1, 1) == 0);
+        AFTER_WORK(nanosleep(&brief, NULL) == 0);
+        AFTER_WORK(usleep(1000) == 0);
+        AFTER_WORK(sigtimedwait(&none, NULL, &brief) == -1 && errno == EAGAIN);
+    }
+    SHOW(failures);
+}
+
 SCENARIO(slow_forks_finish) {
     size_t len = (size_t)count(0) << 20;
     char *memory = mmap(NULL, len, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -174,10 +199,10 @@ SCENARIO(small_stacks) {
     pthread_t thread;
     pthread_attr_init(&attributes), pthread_attr_setstacksize(&attributes, PTHREAD_STACK_MIN);
     SHOW(pthread_create(&thread, &attributes, near_the_end, NULL)), pthread_join(thread, NULL);
-    size_t size = sysconf(_SC_MINSIGSTKSZ) + 2048;
-    char *memory = mmap(NULL, 4096 + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    stack_t given = {memory + 4096, 0, size}, told;
-    mprotect(memory, 4096, PROT_NONE), SHOW(sigaltstack(&given, NULL));
+    size_t size = sysconf(_SC_MINSIGSTKSZ) + 2048, page = getpagesize();
+    char *memory = mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    stack_t given = {memory + page, 0, size}, told;
+    mprotect(memory, page, PROT_NONE), SHOW(sigaltstack(&given, NULL));
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = in_handler, .sa_flags = SA_ONSTACK}, NULL);
     raise(SIGUSR1), sigaltstack(NULL, &told);
     SHOW(done), SHOW(told.ss_sp == given.ss_sp && told.ss_size == size);
