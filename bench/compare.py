@@ -12,21 +12,22 @@ import os
 import platform
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from rows import cost, scale, truth
+from rows import allocations, cost, scale, slowdown, truth
 from rows.running import SOURCES, Bench
 from rows.tools import version
 
 ROWS = {
     row.__name__: row
     for row in (
-        *(cost.pause, cost.slowdown, cost.waiting),
-        *(scale.rate, scale.recorder, scale.memory, scale.reading, truth.accuracy),
+        *(cost.pause, slowdown.slowdown, cost.waiting, allocations.allocations),
+        *(scale.rate, scale.recorder, scale.losses, scale.memory, scale.new_code, scale.reading, truth.accuracy),
     )
 }
 
@@ -50,8 +51,8 @@ def conditions(bench: Bench) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)} (default: all)")
-    parser.add_argument("--quick", action="store_true", help="fewer rounds and shorter runs: about ten minutes")
-    parser.add_argument("--rounds", type=int, help="of `slowdown`, whose figures need the most")
+    parser.add_argument("--quick", action="store_true", help="fewer rounds and shorter runs: about twenty minutes")
+    parser.add_argument("--rounds", type=int, help="of `allocations`, whose figures need the most")
     parser.add_argument("--no-peers", action="store_true", help="leave the other profilers out")
     parser.add_argument("--python315", default="python3.15", help="for its own sampler; with NumPy, SciPy and Numba")
     parser.add_argument("--pypy", default="pypy3")
@@ -63,6 +64,8 @@ def main() -> int:
     if not shutil.which("coresample"):
         parser.error("coresample is not built; run `cargo build --release`")
 
+    # Peers are stopped by this signal, and would inherit that a shell's `&` ignores it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     status = 0
     with tempfile.TemporaryDirectory() as folder:
         python315, pypy = (found and os.path.abspath(found) for found in map(shutil.which, (args.python315, args.pypy)))

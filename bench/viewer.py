@@ -105,7 +105,7 @@ def measure_interactions(page: Page) -> None:
     measure(page, "top down or bottom up", lambda _: page.keyboard.press("b"))
     measure(page, "search", lambda step: page.fill("#search", f"function_{step}"))
     page.fill("#search", "")
-    page.mouse.move(brush["x"] + 1, brush["y"] + 30)
+    page.mouse.move(brush["x"] + 1, brush["y"] + 25)
     page.mouse.down()
     measure(page, "drag a range", lambda step: page.mouse.move(brush["x"] + brush["width"] * (step + 1) / STEPS, 0))
 

@@ -6,10 +6,10 @@ workloads.py NAME [SECONDS]     once, or again and again until it has used that 
 from __future__ import annotations
 
 import json
-import os
 import resource
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 THREADS = 500
@@ -47,30 +47,52 @@ def small_arrays() -> None:
         (a * b + a).sum()
 
 
+def objects() -> None:
+    for _ in range(6):
+        rows = [{"id": n, "name": f"row {n}", "pair": (n, n / 7)} for n in range(60_000)]
+        json.loads(json.dumps(rows))
+
+
+def temporaries() -> None:
+    import numpy
+
+    values = numpy.ones(50_000)
+    for _ in range(30_000):
+        values + 1.0
+
+
+def frames() -> None:
+    import numpy
+    import pandas
+
+    random = numpy.random.default_rng(1)
+    left = pandas.DataFrame({"key": random.integers(0, 200_000, 600_000), "x": random.random(600_000)})
+    right = pandas.DataFrame({"key": numpy.arange(200_000), "y": random.random(200_000)})
+    left.merge(right, on="key").sort_values("x").head(150_000).to_csv()
+
+
+def relax(grid: Any, sweeps: int) -> None:
+    for _ in range(sweeps):
+        for i in range(1, grid.shape[0] - 1):
+            for j in range(1, grid.shape[1] - 1):
+                grid[i, j] = (grid[i - 1, j] + grid[i + 1, j] + grid[i, j - 1] + grid[i, j + 1]) / 4
+
+
 def kernel() -> None:
     import numba
     import numpy
 
-    def relax(grid: Any, sweeps: int) -> None:
-        for _ in range(sweeps):
-            for i in range(1, grid.shape[0] - 1):
-                for j in range(1, grid.shape[1] - 1):
-                    grid[i, j] = (grid[i - 1, j] + grid[i + 1, j] + grid[i, j - 1] + grid[i, j + 1]) / 4
-
     numba.njit(relax)(numpy.ones((200, 200)), 1000)
 
 
-def recursion() -> None:
-    def descend(depth: int) -> int:
-        return descend(depth - 1) if depth else spin(50_000)
+def descend(depth: int) -> int:
+    return descend(depth - 1) if depth else spin(50_000)
 
+
+def recursion() -> None:
     sys.setrecursionlimit(10_000)
     for _ in range(120):
         descend(3000)
-
-
-def imports() -> None:
-    __import__("scipy.stats")
 
 
 def threads() -> None:
@@ -87,15 +109,6 @@ def threads() -> None:
         worker.start()
     for worker in workers:
         worker.join()
-
-
-def pool() -> None:
-    import multiprocessing
-
-    with multiprocessing.get_context("fork").Pool(2) as workers:
-        workers.map(spin, [250_000] * 48, chunksize=1)
-        workers.close()
-        workers.join()
 
 
 def library() -> None:
@@ -124,16 +137,34 @@ def science() -> None:
     kernel()
 
 
-def busy_cores() -> None:
+def busy_threads() -> None:
     import threading
     import zlib
 
-    data = json.dumps(list(range(300_000))).encode()
-    workers = [threading.Thread(target=zlib.compress, args=(data * 3,)) for _ in os.sched_getaffinity(0)]
+    def work() -> None:
+        all_alive.wait()
+        zlib.compress(data)
+
+    data, all_alive = json.dumps(list(range(300_000))).encode(), threading.Barrier(256)
+    workers = [threading.Thread(target=work) for _ in range(all_alive.parties)]
     for worker in workers:
         worker.start()
     for worker in workers:
         worker.join()
+
+
+def short_pythons() -> None:
+    import subprocess
+
+    for _ in range(300):
+        subprocess.run([sys.executable, "-S", "-c", "pass"], check=True)
+
+
+def short_programs() -> None:
+    import subprocess
+
+    for _ in range(3000):
+        subprocess.run("/bin/true", check=True)
 
 
 def large_library() -> None:
@@ -142,20 +173,19 @@ def large_library() -> None:
     ctypes.CDLL("./large.so").run_units(ctypes.c_long(10), ctypes.c_long(5000))
 
 
-def main() -> None:
-    work, seconds = globals()[sys.argv[1]], float(sys.argv[2]) if sys.argv[2:] else 0
-    start = time.monotonic()
+def run(work: Callable[[], object], seconds: float) -> None:
+    start, start_cpu = time.monotonic(), time.process_time()
     work()
     while time.process_time() < seconds:
         work()
-    end = time.monotonic()
+    end, own_cpu = time.monotonic(), time.process_time() - start_cpu
     usages = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
     with open("/proc/self/status") as status:
         peak_kib = int(status.read().split("VmHWM:")[1].split()[0])
     user, system = sum(usage.ru_utime for usage in usages), sum(usage.ru_stime for usage in usages)
     with open("result.json", "w") as out:
-        json.dump({"start": start, "end": end, "user": user, "system": system, "peak_kib": peak_kib}, out)
+        json.dump(dict(start=start, end=end, user=user, system=system, peak_kib=peak_kib, own_cpu=own_cpu), out)
 
 
 if __name__ == "__main__":
-    main()
+    run(globals()[sys.argv[1]], float(sys.argv[2]) if sys.argv[2:] else 0)

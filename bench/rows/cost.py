@@ -6,26 +6,17 @@ import shlex
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import median
 
 import pause as pauses
 
 from .markdown import ABSENT, spread, table
 from .running import Bench, Failed, Run
-from .tools import BARE, EMPTY_HANDLER, PEERS, PERF_ENGINE, TIMER_ENGINE, Tool
+from .tools import BARE, DEFAULT, EMPTY_HANDLER, PEERS, PERF_ENGINE, TIMER_ENGINE, Tool
 
-OURS = [PERF_ENGINE, TIMER_ENGINE]
-WORKLOADS = {
-    "calls": "call-heavy Python",
-    "small_arrays": "small NumPy arrays",
-    "kernel": "Numba, compiling included",
-    "recursion": "3,000-deep recursion",
-    "imports": "`import scipy.stats`",
-    "threads": "500 threads",
-    "pool": "a process pool",
-    "library": "PyPy warming up",
-}
+OURS = [DEFAULT]
+SETTLED_AFTER_SECONDS = 20
 
 
 @dataclass
@@ -33,17 +24,10 @@ class Pairs:
     """One tool's runs, each with the run alone of the same round."""
 
     runs: list[tuple[Run, Run]] = field(default_factory=list)
-    # Of the first few runs.
-    samples: list[int] = field(default_factory=list)
     failure: str = ABSENT
 
     def cell(self, figure: Callable[[Run, Run], float], form: str, unit: str = "") -> str:
         return spread((figure(*pair) for pair in self.runs), form, unit) if self.runs else self.failure
-
-    def rate(self) -> float:
-        """The interpreter's shutdown is sampled too, but comes after the workload has read its clocks."""
-        cpu = (run.user + run.system + alone.exited - alone.end for run, alone in self.runs)
-        return median(samples / seconds for samples, seconds in zip(self.samples, cpu))
 
 
 def interleave(
@@ -56,10 +40,7 @@ def interleave(
     bench.run(PERF_ENGINE, workload, python)
 
     def measure(tool: Tool, its_python: str) -> Run:
-        run = bench.run(tool, workload, its_python, limit=bench.size(10, 120) if tool in peers else 600)
-        if tool.count and len(results[tool].samples) < 3:
-            results[tool].samples.append(tool.count(bench.out))
-        return run
+        return bench.run(tool, workload, its_python, limit=bench.size(10, 120) if tool in peers else 600)
 
     for number in range(rounds):
         order = [BARE, *tools]
@@ -79,66 +60,40 @@ def interleave(
 
 def pause(bench: Bench) -> Iterator[str]:
     pauses.prepare(bench.folder)
-    ours, peers = dict.fromkeys([EMPTY_HANDLER, *OURS], bench.python), bench.peers(bench.python)
+    settled = replace(DEFAULT, name=f"coresample, after {SETTLED_AFTER_SECONDS} s", count=None)
+    ours = [settled, replace(PERF_ENGINE, name="coresample at 1 kHz"), TIMER_ENGINE, EMPTY_HANDLER]
     results: dict[Tool, list[tuple[pauses.Run, pauses.Run]]] = defaultdict(list)
-    rates: dict[Tool, list[float]] = defaultdict(list)
 
     def measure(tool: Tool, python: str) -> pauses.Run:
         bench.clear()
-        return pauses.run(tool.command(python, "target.py"), 1000, bench.folder)
+        after = SETTLED_AFTER_SECONDS if tool is settled else 0
+        return pauses.run(tool.command(python, "target.py", str(after)), 1000, bench.folder, after)
 
-    for number in range(bench.size(4, 15)):
+    for number in range(bench.size(7, 15)):
         alone = measure(BARE, bench.python)
-        for tool, python in (ours | (peers if number < bench.size(1, 5) else {})).items():
+        tools = dict.fromkeys(ours[number >= bench.size(3, 15) :], bench.python)
+        for tool, python in (tools | (bench.peers(bench.python) if number < bench.size(1, 5) else {})).items():
             try:
-                run = measure(tool, python)
+                results[tool].append((measure(tool, python), alone))
             except RuntimeError as failure:
                 if tool in ours:
                     raise
                 print(failure, file=sys.stderr)
-                continue
-            results[tool].append((run, alone))
-            rates[tool] += [tool.count(bench.out) / run.target_cpu] if tool.count else []
 
-    floor = median(alone.floor for _, alone in results[PERF_ENGINE])
+    floor = median(alone.floor for _, alone in results[EMPTY_HANDLER])
     yield f"### Pauses\n\nThe floor is {floor:.2%} of the program's time."
     yield table(
-        ["", "time taken from the program", "times the floor", "the profiler's own CPU", "samples a CPU second"],
+        ["", "time taken from the program", "times the floor", "the profiler's own CPU"],
         (
             [
                 tool.name,
                 spread((run.lost - alone.lost for run, alone in pairs), ".2%"),
-                spread((pauses.times_floor(*pair) for pair in pairs), ".1f"),
+                spread((pauses.times_floor(*pair) for pair in pairs), ".2f"),
                 spread((run.own_cpu for run, _ in pairs), ".1%"),
-                f"{median(rates[tool]):,.0f}" if rates[tool] else ABSENT,
             ]
             for tool, pairs in results.items()
         ),
     )
-
-
-def slowdown(bench: Bench) -> Iterator[str]:
-    tools, results = [EMPTY_HANDLER, *OURS], {}
-    for workload, title in WORKLOADS.items():
-        if python := bench.pypy if workload == "library" else bench.python:
-            rounds = bench.rounds or bench.size(5, 31)
-            results[title] = interleave(bench, workload, python, tools, rounds, bench.size(1, 5))
-
-    def grid(columns: list[Tool], cell: Callable[[Pairs], str]) -> str:
-        rows = ([title, *(cell(pairs[tool]) for tool in columns)] for title, pairs in results.items())
-        return table(["", *(tool.name for tool in columns)], rows)
-
-    def with_rate(pairs: Pairs) -> str:
-        rate = f" at {pairs.rate():,.0f} Hz" if pairs.samples else ""
-        return pairs.cell(lambda run, alone: run.seconds / alone.seconds, ".3f") + rate
-
-    def whole(run: Run, alone: Run) -> float:
-        return (run.exited - run.launched) / (alone.exited - alone.launched)
-
-    yield "### Slowdown\n\nThe workload's own elapsed time over that of a run alone, and the samples a CPU second:"
-    yield grid(tools + PEERS, with_rate)
-    yield "The same for the whole command, until the profile can be read:"
-    yield grid(OURS + PEERS, lambda pairs: pairs.cell(whole, ".2f"))
 
 
 def waiting(bench: Bench) -> Iterator[str]:

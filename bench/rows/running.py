@@ -37,6 +37,8 @@ class Run:
     user: float
     system: float
     peak_kib: int
+    # Of the workload alone, without the start of the interpreter or of a peer inside it.
+    own_cpu: float
 
     @property
     def seconds(self) -> float:
@@ -58,7 +60,8 @@ class Bench:
         return self.folder / "out"
 
     def prepare(self) -> None:
-        shutil.copy(SOURCES / "workloads.py", self.folder)
+        for script in "workloads.py", "windows.py", "endless.py":
+            shutil.copy(SOURCES / script, self.folder)
         self.compile("gcc", "-shared", SOURCES / "empty_handler.c", "-o", "empty_handler.so")
 
     def compile(self, compiler: str, *arguments: str | Path) -> None:
@@ -84,13 +87,14 @@ class Bench:
         workload: str,
         python: str | None = None,
         *,
+        script: str = "workloads.py",
         rate: int = 1000,
         limit: float = 600,
         watch: Callable[[int], None] | None = None,
     ) -> Run:
         """`watch` is called now and then with the pid of the tool."""
         self.clear()
-        command = ("exec " if watch else "") + tool.command(python or self.python, "workloads.py", workload, rate)
+        command = ("exec " if watch else "") + tool.command(python or self.python, script, workload, rate)
         launched, exited = self.execute(command, limit, watch)
         try:
             return Run(launched=launched, exited=exited, **json.loads((self.folder / "result.json").read_text()))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import subprocess
 import time
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ from workloads import THREADS
 
 from .markdown import spread, table
 from .running import SOURCES, Bench
-from .tools import BARE, PERF, PERF_ENGINE, TIMER_ENGINE, report
+from .tools import BARE, DEFAULT, PERF, PERF_ENGINE, TIMER_ENGINE, report
 
 LARGE_DWARF_BYTES = 500_000_000
 
@@ -42,6 +41,12 @@ class Recorder:
             heap, peak = (int(status.split(name)[1].split()[0]) / 1024 for name in ("RssAnon:", "VmHWM:"))
             self.looks.append(Look(time.monotonic(), cpu, heap, peak))
 
+    def cpu(self, start: float, end: float) -> tuple[float, list[float]]:
+        """The time between its first and last look in that span, and each thread's CPU time in it."""
+        first, *_, last = (look for look in self.looks if start < look.time < end)
+        used = [seconds - first.cpu_by_thread.get(tid, 0) for tid, seconds in last.cpu_by_thread.items()]
+        return last.time - first.time, used
+
     def memory(self) -> list[str]:
         return [f"{max(look.heap_mib for look in self.looks):.0f} MiB", f"{self.looks[-1].peak_mib:.0f} MiB"]
 
@@ -61,28 +66,60 @@ def rate(bench: Bench) -> Iterator[str]:
 
 
 def recorder(bench: Bench) -> Iterator[str]:
-    rows, cores = [], len(os.sched_getaffinity(0))
+    rows = []
     for workload, title, asked in [
         ("nested", "40 Python frames with C frames in between", 1000),
         ("library", "mixed standard-library work", 1000),
         ("recursion", "3,000-deep recursion", 1000),
         ("library", "mixed standard-library work", 20_000),
-        ("busy_cores", f"{cores} threads in zlib", 20_000),
     ]:
         costs, capacities, lost = [], [], []
         for _ in range(bench.size(1, 5)):
             watch = Recorder()
             run = bench.run(PERF_ENGINE, f"{workload} {bench.size(4, 10)}", rate=asked, watch=watch)
-            first, *_, last = (look for look in watch.looks if run.end - run.seconds / 2 < look.time < run.end)
-            used = [seconds - first.cpu_by_thread.get(tid, 0) for tid, seconds in last.cpu_by_thread.items()]
+            seconds, used = watch.cpu(run.end - run.seconds / 2, run.end)
             found = report(bench.out)
-            samples = found["samples"] * (last.time - first.time) / run.seconds
+            samples = found["samples"] * seconds / run.seconds
             costs.append(1e6 * sum(used) / samples)
             capacities.append(round(samples / max(used), -3))
             lost.append(found["quality"]["lost"])
         rows.append([title, f"{asked:,}", spread(costs, ".1f", " µs"), spread(capacities, ",.0f"), spread(lost, ".1%")])
     yield "### The recorder\n\nIn the second half of a run:"
     yield table(["", "rate", "CPU a sample", "samples a CPU second of its busiest thread", "lost"], rows)
+    run = bench.run(DEFAULT, f"library {bench.size(40, 120)}", watch=(watch := Recorder()))
+    seconds, used = watch.cpu(run.end - run.seconds / 2, run.end)
+    yield f"With default options, it takes {sum(used) / seconds:.2%} of a core in a long run of the mixed work."
+
+
+def losses(bench: Bench) -> Iterator[str]:
+    def row(workload: str, title: str) -> list[str]:
+        lost = []
+        for _ in range(bench.size(1, 5)):
+            bench.run(DEFAULT, workload)
+            lost.append(report(bench.out)["quality"]["lost"])
+        return [title, spread(lost, ".1%")]
+
+    titles = {
+        "busy_threads": "256 busy threads",
+        "short_pythons": "300 starts of `python -S`",
+        "short_programs": "3,000 of `/bin/true`",
+    }
+    yield "### Lost time"
+    yield table(["", "lost"], (row(*case) for case in titles.items()))
+
+
+def new_code(bench: Bench) -> Iterator[str]:
+    def row(workload: str, title: str) -> list[str]:
+        run = bench.run(DEFAULT, f"{workload} {10 * short}", script="endless.py", watch=(watch := Recorder()))
+        heap = (max(it.heap_mib for it in watch.looks if it.time < end) for end in (run.start + short, run.end))
+        return [title, *(f"{mib:.0f} MiB" for mib in heap)]
+
+    short = bench.size(10, 30)
+    (bench.folder / "small.c").write_text("void spin(void) { for (volatile int n = 0; n < 5000000; n++); }")
+    bench.compile("gcc", "-g", "-shared", "small.c", "-o", "small.so")
+    titles = {"python": "Python functions", "numba": "Numba functions", "libraries": "libraries"}
+    yield "### New code\n\nThe recorder's heap while a program makes and runs new code without end:"
+    yield table(["", f"after {short} s", f"after {10 * short} s"], (row(*case) for case in titles.items()))
 
 
 def memory(bench: Bench) -> Iterator[str]:

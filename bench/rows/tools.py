@@ -68,6 +68,7 @@ IS_CPYTHON = "{python} -c 'import sys; sys.exit(sys.implementation.name != \"cpy
 BARE = Tool("alone", "{python} {script} {arguments}")
 EMPTY_HANDLER = Tool("empty handler", "EMPTY_HANDLER_RATE={rate} LD_PRELOAD=$PWD/empty_handler.so " + BARE.template)
 PERF_ENGINE, TIMER_ENGINE = coresample("perf"), coresample("timer")
+DEFAULT = Tool("coresample", f"coresample run -o out/a -- {BARE.template}", PERF_ENGINE.count)
 # It often fails to wait for a program that has ended well.
 PY_SPY = Tool(
     "py-spy",
