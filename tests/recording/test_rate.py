@@ -60,6 +60,7 @@ def test_a_block_under_run_starts_no_command_until_it_is_read(work, python):
     assert report(work, recording.path)["quality"]["lost"] < 0.1
 
 
+@pytest.mark.alone
 def test_hundreds_of_busy_threads_lose_nothing(work, python):
     program = """
         import threading, time, zlib

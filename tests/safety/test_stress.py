@@ -51,6 +51,7 @@ def test_nothing_of_ours_outlasts_exec(work, stress, engine):
     assert unharmed(work, stress, "exec_storm", 5000 if EVERYTHING else 100, engine=engine).stdout == "failures = 0\n"
 
 
+@pytest.mark.alone
 def test_500_threads_under_low_limits(work, stress, engine):
     limited = [*work.confined(), "sh", "-c", 'ulimit -n 64; ulimit -l 0; exec "$@"', "sh"]
     command = shutil.copy(stress, work.folder), "live_threads", 500
@@ -60,6 +61,7 @@ def test_500_threads_under_low_limits(work, stress, engine):
     assert stacks.under("live_threads", "burn").seconds > 0.12, stacks
 
 
+@pytest.mark.alone
 def test_equal_work_weighs_the_same_on_one_thread_and_on_16(work, stress, engine):
     stacks = work.record(stress, "equal_work", 50, engine=engine).stacks()
     for function in "serial", "parallel":
