@@ -67,6 +67,8 @@ func main() {
 CALLING = "import ctypes\ndef call():\n    ctypes.CDLL('./built').Work()  # @call\ncall()"
 # Each of these loads the stack pointer, so that the word above its frame is no return address of its own.
 SWITCHES = {"runtime.systemstack", "runtime.mcall", "runtime.morestack", "runtime.asmcgocall", "runtime.cgocallback"}
+# What can stand under one before it has switched: its helper, or a signal frame, whose name needs libc's symbols.
+BEFORE_SWITCH = ("gosave_systemstack_switch", "__restore_rt", "__kernel_rt_sigreturn", "libc.so.6+")
 
 
 def build(work, *flags):
@@ -87,7 +89,7 @@ def assert_goroutine_and_c_are_true(stacks):
         names = [frame.name for frame in stack]
         # The inner one of these never returns to the outer one's stack before it has switched back.
         for index, name in enumerate(names[:-1]):
-            if name in SWITCHES - {"runtime.cgocallback"} and names[index + 1] != "gosave_systemstack_switch":
+            if name in SWITCHES - {"runtime.cgocallback"} and not names[index + 1].startswith(BEFORE_SWITCH):
                 assert names[index - 1] == "[stack switch]" or names[-1].startswith("["), names
         assert names.count("runtime.goexit") <= 1, names
 
