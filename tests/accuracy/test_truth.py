@@ -9,7 +9,10 @@ from harness.interpreters import VERSIONS
 
 # The timer engine needs four times as long, and walks frames no differently, so by default only some cases use it.
 EVERYTHING = bool(os.environ.get("CORESAMPLE_TEST_ALL"))
-WAYS = ["perf", "timer", "seccomp"]
+# On a crowded machine a case loses its CPU where it reads its clock, and gets it back at a tick. That puts it in step
+# with the tick, which is all that the timer engine has.
+TIMER, SECCOMP = (pytest.param(way, marks=pytest.mark.alone) for way in ("timer", "seccomp"))
+WAYS = ["perf", TIMER, SECCOMP]
 # It paces itself by the wall clock, so each preemption puts it in step with the tick that samples kernel time.
 KERNEL = pytest.param("kernel", marks=pytest.mark.alone)
 COMPILERS = {"cpp": "g++", "embedded": "g++", "stripped": "g++", "fortran": "gfortran"}
@@ -32,7 +35,7 @@ def score(work, request):
     return score
 
 
-@pytest.mark.parametrize("way", WAYS if EVERYTHING else ["perf", "seccomp"])
+@pytest.mark.parametrize("way", WAYS if EVERYTHING else ["perf", SECCOMP])
 @pytest.mark.parametrize(
     "case", ["python", "cpp", "fortran", "numpy", KERNEL, "parallel", "cython", "numba", "stripped"]
 )
@@ -40,17 +43,15 @@ def test_kinds_of_program(score, python, case, way):
     score(python, case, way)
 
 
-@pytest.mark.parametrize("way", WAYS if EVERYTHING else ["perf", "timer"])
+@pytest.mark.parametrize("way", WAYS if EVERYTHING else ["perf", TIMER])
 def test_interpreter_linked_into_a_custom_executable(score, way):
     python = interpreter(origin="system")
     assert python.include and python.static_library
     score(python, "embedded", way)
 
 
-@pytest.mark.parametrize(
-    "case, way",
-    [(case, way) for case in ("python", "cpp") for way in WAYS if EVERYTHING or way == "perf"],
-)
+@pytest.mark.parametrize("way", WAYS if EVERYTHING else ["perf"])
+@pytest.mark.parametrize("case", ["python", "cpp"])
 @pytest.mark.parametrize("version", [*VERSIONS, "3.11d"])
 def test_every_version(score, version, case, way):
     score(interpreter(version), case, way)

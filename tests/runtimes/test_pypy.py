@@ -78,7 +78,12 @@ TRUTH = list(itertools.product(PYPY_BUILDS, ["pypy", "python", "kernel"], ["perf
 USUAL_TRUTH = [*((build, "pypy", "perf") for build in PYPY_BUILDS), ("conda", "pypy", "timer"), ("8", "python", "perf")]
 
 
-@pytest.mark.parametrize("build, case, way", TRUTH if EVERYTHING else USUAL_TRUTH)
+def truth_case(build, case, way):
+    """What is sampled at the tick falls into step with it on a crowded machine."""
+    return pytest.param(build, case, way, marks=[pytest.mark.alone] if way == "timer" or case == "kernel" else [])
+
+
+@pytest.mark.parametrize("build, case, way", [truth_case(*it) for it in (TRUTH if EVERYTHING else USUAL_TRUTH)])
 def test_truth(work, request, build, case, way):
     python = find_pypy(build)
     if way == "perf":
