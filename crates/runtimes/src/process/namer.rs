@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use profile::{FrameFlags, Layer, Note, state};
-use unwind::NativeFrame;
+use unwind::{Address, NativeFrame};
 
 use super::named_path::{NamedPath, Place};
 use crate::context::Context;
@@ -86,6 +86,10 @@ impl<'a> Namer<'a> {
         let (module, mut svma) = (&region.module, region.svma(address.inside()));
         if is_leaf && self.sample.raw.has_skid {
             svma = module.blamed_byte(svma);
+        } else if is_signal_frame(native, index) {
+            // A handler returns to the start of a trampoline, so the byte before that is other code.
+            let pc = region.svma(address.pc());
+            svma = module.binary.symbols.symbol_at(pc).filter(|it| it.extent.start == pc).map_or(svma, |_| pc);
         }
         let is_replaced = runs_python && module.has_interpreter();
         self.frames.extend(module.state(svma).map(Frame::state));
@@ -120,4 +124,8 @@ impl<'a> Namer<'a> {
         (self.under_eval, self.is_cacheable) = (false, false);
         self.frames.extend([state::UNWIND_FAILED, reason].map(Frame::state));
     }
+}
+
+fn is_signal_frame(native: &[NativeFrame], index: usize) -> bool {
+    matches!(native.get(index + 1).and_then(|caller| caller.address), Some(Address::Interrupted(_)))
 }

@@ -214,9 +214,9 @@ before_jump_table:
     end with_jump_table
 
 // As in the vDSO, without a table.
-function trampoline
+function before_sigreturn
     nop
-    end trampoline
+    end before_sigreturn
 function sigreturn
     mov x8, #139
 in_sigreturn:
