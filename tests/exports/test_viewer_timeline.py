@@ -48,6 +48,17 @@ def test_a_range_can_be_resized_and_moved_and_leaves_nothing_behind(view):
     assert viewer.times()["[sleep]"][0] == 800
 
 
+def test_a_note_says_that_it_is_not_about_the_selected_part(view):
+    viewer = view("mixed")
+    assert viewer.text("#first-note") == ["A note from the recorder."]
+    viewer.drag_range(0.3, 0.4)
+    assert viewer.text("#first-note") == ["Whole recording: A note from the recorder."]
+    viewer.click("Clear")
+    assert viewer.text("#first-note") == ["A note from the recorder."]
+    viewer.page.locator(".thread canvas").first.click()
+    assert viewer.text("#first-note") == ["Whole recording: A note from the recorder."]
+
+
 def test_a_thread_is_found_by_its_name_and_its_strip_selects_it(view):
     viewer = view("waiting")
     viewer.page.fill("#search", "blas-4")

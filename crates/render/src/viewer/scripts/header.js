@@ -84,7 +84,14 @@ function setUpNotes() {
     const all = [...new Set([...warnings, ...notes])];
     byId("note-list").replaceChildren(...all.map((note) => element("li", {}, ...withCode(note))));
     byId("note-count").textContent = all.length || "";
-    byId("first-note").hidden = warnings.length === 0;
-    byId("first-note").replaceChildren(...withCode(warnings[0] ?? ""));
   });
+  watch(["costs"], drawFirstNote);
+}
+
+/** Notes are about the recording, so beside the figures of a part they must say so. */
+function drawFirstNote() {
+  const [first] = state.measure.warnings;
+  const isPart = state.range !== null || state.tracks.size > 0 || state.regions.size > 0;
+  byId("first-note").hidden = first === undefined;
+  byId("first-note").replaceChildren(isPart ? "Whole recording: " : "", ...withCode(first ?? ""));
 }
