@@ -6,6 +6,8 @@ import pytest
 from harness.comparison import report, unharmed
 from harness.losses import SPIN
 
+# An exit's time is what the ticks leave over, so it takes this many to stand out from their noise.
+STARTS = 2000
 WAYS = {
     "waitpid": "subprocess.run('./brief')",
     "wait": "os.posix_spawn('./brief', ['brief'], os.environ), os.wait()",
@@ -18,14 +20,14 @@ WAYS = {
 @pytest.mark.parametrize("way", WAYS)
 def test_start_and_exit_have_the_programs_name(work, python, way):
     shutil.copy("/bin/true", work.folder / "brief")
-    script = f"import os, subprocess\nfor _ in range(400): {WAYS[way]}\nprint(sum(os.times()[:4]))"
+    script = f"import os, subprocess\nfor _ in range({STARTS}): {WAYS[way]}\nprint(sum(os.times()[:4]))"
     recording = work.record(python, "-c", script)
     stacks = recording.stacks()
     starts, exits = (stacks.with_state(f"[{phase} brief]").share_of(stacks) for phase in ("exec", "exit"))
     assert starts > 0.15 and exits > 0.01, stacks
     assert stacks.seconds < 1.25 * float(recording.stdout)
-    processes = report(work, recording.path, "--by", "process", "--limit", "2000")["rows"]
-    assert sum("brief" in str(row) for row in processes) >= 400
+    processes = report(work, recording.path, "--by", "process", "--all")["rows"]
+    assert sum("brief" in str(row) for row in processes) >= STARTS
 
 
 @pytest.mark.alone
