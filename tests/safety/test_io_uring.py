@@ -34,7 +34,9 @@ def test_a_wait_on_one_of_two_rings_is_finished_or_a_note_says_why_not(work, pro
 def test_the_kernel_time_is_counted_and_the_note_says_why_it_has_no_line(work, program, engine):
     recording = work.record(program, "plain_waits", engine=engine)
     assert recording.stacks().with_state("[kernel]").seconds > 0
-    assert sum("io_uring" in note for note in report(work, recording.path)["notes"]) == 1
+    notes = report(work, recording.path)["notes"]
+    assert sum("Kernel time has no line in threads that wait on io_uring" in note for note in notes) == 1
+    assert not any("start and exit" in note for note in notes), notes
 
 
 def test_another_call_with_such_registers_is_not_taken_for_a_wait(work, engine):

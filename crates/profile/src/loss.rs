@@ -50,6 +50,8 @@ pub enum LossCause {
     SignalTaken,
     UnknownThreads,
     RawExec,
+    /// Such a thread's timer runs on user time, and its kernel time is counted only when that fires.
+    IoUringThreads,
     BetweenTicks,
     /// The next signal was due while the kernel still delivered the last, and a perf event sends none there.
     RateTooHigh,
@@ -161,6 +163,9 @@ impl LossCause {
             }
             Self::RawExec => {
                 "in a program that was started by a raw system call, without the agent. `--engine ptrace` needs no agent."
+            }
+            Self::IoUringThreads => {
+                "in the system calls of threads that wait on io_uring, which cannot be sampled without ending a wait early."
             }
             Self::BetweenTicks => {
                 "in work that fell between the kernel's ticks, as short bursts do on a crowded machine. \

@@ -27,6 +27,11 @@ pub struct Account {
 }
 
 impl Account {
+    /// What its samples do not explain, be it by chance.
+    pub fn lacking_ns(&self) -> u64 {
+        self.cpu_ns.saturating_sub(self.exempt_ns).saturating_sub(self.recorded_ns)
+    }
+
     /// Reads the kernel's count. What was used while sampling was paused is not missed.
     pub fn read(&mut self, pid: u32, was_paused: bool) -> Option<()> {
         let cpu_ns = sys::process_cpu_ns(pid)?;
@@ -43,6 +48,8 @@ pub struct Accounting {
     grain_ns: u64,
     recorded_ns: u64,
     lost_ns: BTreeMap<LossCause, u64>,
+    /// What processes lacked for a known cause, where chance could explain it in each alone.
+    suspected_ns: BTreeMap<LossCause, u64>,
     /// What explains the time that no process accounts for.
     pub remaining_cause: LossCause,
     pub corrupt_rings: u32,
@@ -54,6 +61,7 @@ impl Accounting {
             grain_ns: period_ns.max(sys::tick_ns()),
             recorded_ns: 0,
             lost_ns: BTreeMap::new(),
+            suspected_ns: BTreeMap::new(),
             remaining_cause: LossCause::StartAndExit,
             corrupt_rings: 0,
         }
@@ -101,6 +109,10 @@ impl Accounting {
     pub fn close(&mut self, account: &Account) -> u64 {
         let missing_ns = self.unexplained_in(account);
         self.blame(account.cause.unwrap_or(LossCause::StartAndExit), missing_ns);
+        if let Some(cause) = account.cause.filter(|_| missing_ns == 0) {
+            let sum_ns = self.suspected_ns.entry(cause).or_default();
+            *sum_ns = sum_ns.saturating_add(account.lacking_ns());
+        }
         missing_ns
     }
 
@@ -108,7 +120,9 @@ impl Accounting {
     pub fn close_all(&mut self, total_cpu_ns: u64) -> u64 {
         let missing_ns = self.shortfall(total_cpu_ns, self.recorded_ns);
         self.recorded_ns = self.recorded_ns.saturating_add(missing_ns);
-        self.blame(self.remaining_cause, missing_ns);
+        let is_open = self.remaining_cause == LossCause::StartAndExit;
+        let suspect = self.suspected_ns.iter().find(|&(_, &ns)| is_open && ns > missing_ns / 2);
+        self.blame(suspect.map_or(self.remaining_cause, |(&cause, _)| cause), missing_ns);
         missing_ns
     }
 
@@ -133,5 +147,28 @@ impl Accounting {
         let (cpu, grain) = (cpu_ns as f64, self.grain_ns as f64);
         let chance = 3.0 * (cpu * grain).sqrt() + 0.02 * cpu + 2.0 * grain;
         Some(cpu_ns.saturating_sub(recorded_ns)).filter(|&missing| missing as f64 > chance).unwrap_or(0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MS: u64 = 1_000_000;
+
+    /// A thousand processes lack 4 ms each, which is within chance for one.
+    fn cause_of_small_losses(cause: Option<LossCause>) -> Vec<LossCause> {
+        let mut accounting = Accounting::new(MS);
+        for _ in 0..1000 {
+            assert_eq!(accounting.close(&Account { cpu_ns: 4 * MS, cause, ..Account::default() }), 0);
+        }
+        assert_eq!(accounting.close_all(4000 * MS), 4000 * MS);
+        accounting.lost_ns.into_keys().collect()
+    }
+
+    #[test]
+    fn small_losses_that_add_up_keep_their_cause() {
+        assert_eq!(cause_of_small_losses(Some(LossCause::IoUringThreads)), [LossCause::IoUringThreads]);
+        assert_eq!(cause_of_small_losses(None), [LossCause::StartAndExit]);
     }
 }

@@ -31,7 +31,7 @@ pub fn cause(
     if Status::of(pid).is_some_and(|status| !status.has_ended() && !status.has_signal("SigCgt", signal)) {
         return Some(LossCause::SignalTaken);
     }
-    let missing_ns = account.cpu_ns.saturating_sub(account.exempt_ns).saturating_sub(account.recorded_ns);
+    let missing_ns = account.lacking_ns();
     let suspects = procfs::threads(pid).into_iter().filter_map(|tid| {
         let (stat, status) = (Stat::of_thread(pid, tid)?, Status::of(tid).filter(|status| !status.has_ended())?);
         let heard = heard(status.numbers("NSpid").last().unwrap_or(tid));
@@ -43,6 +43,7 @@ pub fn cause(
             None => LossCause::UnknownThreads,
             Some(Heard { is_recent: true, .. }) => return None,
             Some(_) if is_blocked => LossCause::SignalBlocked,
+            Some(_) if account.cause == Some(LossCause::IoUringThreads) => LossCause::IoUringThreads,
             Some(_) if stat.state == b'R' => LossCause::SignalTaken,
             Some(_) => return None,
         };

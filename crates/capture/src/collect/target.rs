@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use profile::LossCause;
-use protocol::record::{ProcessHeader, Record, SampleHeader};
+use protocol::record::{ProcessHeader, Record, SampleHeader, note};
 use protocol::session::{FREE, SIGNAL, Slot};
 use rustc_hash::FxHashMap;
 
@@ -287,6 +287,9 @@ impl Target {
                 self.threads.remove(&tid);
                 self.outer_ids.forget(tid);
                 self.watch.remove(context, &self.image, tid);
+            }
+            Record::Note { code: note::IO_URING_WAITS, .. } => {
+                self.account.cause.get_or_insert(LossCause::IoUringThreads);
             }
             Record::Sample(ref sample) if sample.header.flags & SampleHeader::ALLOCATING != 0 => {
                 round.first_sample.get_or_insert(context.batch.events.len());
