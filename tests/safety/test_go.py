@@ -45,14 +45,20 @@ def test_a_library_collects_garbage_beside_a_busy_loop(work, python, built, perf
     assert any("uses SIGURG itself" in note for note in notes) == (engine != "ptrace")
 
 
-def test_a_thread_that_blocked_every_signal_earlier_can_be_preempted(work, python, built, engine):
+@pytest.mark.parametrize("blocked", ["every signal", "SIGURG alone", "by its creator", "for a signalfd"])
+def test_a_thread_that_blocked_the_signal_earlier_can_be_preempted(work, python, built, engine, blocked):
     script = f"""
         import ctypes, signal
         from concurrent.futures import ThreadPoolExecutor
 
         pool = ThreadPoolExecutor(1)
-        pool.submit(signal.pthread_sigmask, signal.SIG_BLOCK, signal.valid_signals()).result()
-        pool.submit(ctypes.CDLL("{built("library")}").Collect).result()
+        signals = [signal.SIGURG] if {blocked == "SIGURG alone"} else signal.valid_signals()
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, signals if {blocked == "by its creator"} else [])
+        pool.submit(signal.pthread_sigmask, signal.SIG_BLOCK, signals).result()
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        if {blocked == "for a signalfd"}:
+            assert ctypes.CDLL(None).signalfd(-1, bytes([255] * 128), 0) >= 0
+        pool.submit(ctypes.CDLL("{built("library")}").CollectAfterMasking).result()
         print(signal.SIGURG in pool.submit(signal.pthread_sigmask, signal.SIG_BLOCK, []).result())
     """
     assert unharmed(work, python, work.write("main.py", script), engine=engine, **PATIENCE).stdout == "True\n"

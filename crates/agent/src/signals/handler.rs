@@ -37,16 +37,16 @@ extern "C" fn on_signal(signal: c_int, info: &mut siginfo_t, context: &mut ucont
             triggers::on_clock(thread, clock, context).into_iter().for_each(|wait| wait.resume(context))
         }),
         Sender::Program if !thread.view.blocks() => return deliver(info, context),
+        // This one has bypassed `pthread_kill`. A runtime that sends it so, like Go, also unblocks it behind our back.
+        Sender::Program if info.si_code == libc::SI_TKILL && actions::programs(SIGNAL).has_handler() => {
+            return deliver(info, context);
+        }
         // A `signalfd` reads only what the kernel holds.
         Sender::Program if pending::has_descriptor() => {
             sys::keeping_errno(fallback::engage);
             pending::make_block_real(thread);
             pending::requeue(info);
             return set_first_word(&mut context.uc_sigmask, mask | bit(SIGNAL));
-        }
-        // This one has bypassed `pthread_kill`. A runtime that sends it so, like Go, also unblocks it behind our back.
-        Sender::Program if info.si_code == libc::SI_TKILL && actions::programs(SIGNAL).has_handler() => {
-            return deliver(info, context);
         }
         Sender::Program => pending::hold(&thread.view, info),
         Sender::Release => {}

@@ -27,10 +27,9 @@ pub fn change_one(how: c_int, signal: c_int) -> Option<bool> {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pthread_sigmask(how: c_int, new: *const sigset_t, old: *mut sigset_t) -> c_int {
-    if timer::uses_fallback() {
-        Thread::current().into_iter().for_each(pending::make_block_real);
-    }
-    let Some(Thread { view, .. }) = Thread::current().filter(|_| !timer::uses_fallback()) else {
+    // A block from before the fallback stays in the view until it ends. Go may have lifted it by a raw call, which we
+    // cannot see, and would wait for ever if we then made it real.
+    let Some(Thread { view, .. }) = Thread::current().filter(|it| !timer::uses_fallback() || it.view.blocks()) else {
         // SAFETY: the program's own arguments.
         return unsafe { libc_next::pthread_sigmask(how, new, old) };
     };
