@@ -64,6 +64,29 @@ def test_a_thread_that_blocked_the_signal_earlier_can_be_preempted(work, python,
     assert unharmed(work, python, work.write("main.py", script), engine=engine, **PATIENCE).stdout == "True\n"
 
 
+def test_a_sample_that_outlasts_the_change_of_signal_in_a_block_goes_to_the_programs_handler(work, python):
+    """The kernel may have merged one of Go's signals with it, and Go would wait for that for ever."""
+    source = """
+        #define _GNU_SOURCE
+        #include <signal.h>
+        #include <sys/syscall.h>
+        #include <unistd.h>
+        static volatile sig_atomic_t has_marked_one;
+        static void handler(int signal, siginfo_t *info, void *context) { has_marked_one |= info->si_errno == 7; }
+        int gets_a_late_sample(void) {
+            struct sigaction action = {.sa_sigaction = handler, .sa_flags = SA_SIGINFO};
+            sigaction(SIGURG, &action, 0);
+            while (action.sa_sigaction == handler) sigaction(SIGURG, 0, &action);
+            siginfo_t sample = {.si_signo = SIGURG, .si_code = POLL_IN, .si_errno = 7};
+            syscall(SYS_rt_tgsigqueueinfo, getpid(), syscall(SYS_gettid), SIGURG, &sample);
+            return has_marked_one;
+        }
+    """
+    call = f"ctypes.CDLL('{work.compile('late.c', source)}').gets_a_late_sample()"
+    script = f"import ctypes, coresample\nwith coresample.profile(): print({call})"
+    assert work.run(python, "-c", script, env={"PYTHONPATH": str(ROOT / "python")}, **PATIENCE).stdout == "1\n"
+
+
 @pytest.mark.parametrize("loaded", ["before", "within"])
 def test_a_library_in_a_block(work, python, built, loaded):
     script = f"""

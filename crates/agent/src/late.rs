@@ -8,6 +8,7 @@ use core::ffi::{CStr, c_char, c_int};
 use core::sync::atomic::Ordering::Relaxed;
 
 use libc::{siginfo_t, ucontext_t};
+use protocol::session::SIGNAL;
 
 use crate::discovery::{self, adopt_caller};
 use crate::gate::{self, is_late};
@@ -134,8 +135,12 @@ extern "C" fn after_fork() {
 }
 
 /// Runs with every signal blocked but faults.
-extern "C" fn on_signal(_: c_int, info: &mut siginfo_t, context: &mut ucontext_t) {
+extern "C" fn on_signal(signal: c_int, info: &mut siginfo_t, context: &mut ucontext_t) {
     match sender(info) {
+        // It was sent before we noticed the program's handler, and one of the program's may have merged with it.
+        Sender::Clock(_) if signal == SIGNAL && actions::programs(SIGNAL).has_handler() => {
+            actions::deliver(info, context)
+        }
         Sender::Clock(clock) => {
             sys::keeping_errno(|| on_clock(clock, context).into_iter().for_each(|wait| wait.resume(context)))
         }
